@@ -1,0 +1,46 @@
+"""Rewrite trained variables for inference. The same network definition runs both forms."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from jax.typing import DTypeLike
+
+from gcpa_jax.layers import EPSILON
+
+
+def fold(
+    variables: Mapping[str, Any], *, platform: str | None = None, dtype: DTypeLike = np.float32
+) -> dict[str, Any]:
+    """Merge each `ConvBN`'s statistics into its filters and bias, and cast kernels to `dtype`.
+
+    For the `platform` "cpu" or "gpu", filters are also laid out for its fastest convolution.
+    Flax's own layers keep their variables, so a network may mix them in.
+    """
+
+    def visit(params: Mapping[str, Any], statistics: Mapping[str, Any]) -> tuple[Any, Any]:
+        if "filters" in params:
+            return _fold_convolution(params, statistics, platform, dtype), {}
+        folded, unfolded = dict(params), dict(statistics)
+        for name, child in params.items():
+            if isinstance(child, Mapping):
+                folded[name], unfolded[name] = visit(child, statistics.get(name, {}))
+            elif name == "kernel":
+                folded[name] = np.asarray(child, dtype)
+        return folded, unfolded
+
+    params, statistics = visit(variables["params"], variables.get("batch_stats", {}))
+    return {**variables, "params": params, "batch_stats": statistics}
+
+
+def _fold_convolution(
+    params: Mapping[str, Any], statistics: Mapping[str, Any], platform: str | None, dtype: DTypeLike
+) -> dict[str, np.ndarray]:
+    filters, bias = np.asarray(params["filters"]), np.asarray(params["bias"])
+    if "scale" in params:
+        gain = np.asarray(params["scale"]) / np.sqrt(np.asarray(statistics["var"]) + EPSILON)
+        filters, bias = filters * gain, bias - np.asarray(statistics["mean"]) * gain
+    if platform == "gpu":
+        filters = filters.transpose(3, 0, 1, 2)  # or cuDNN has them transposed on every call
+    name = f"filters_{platform}" if platform in ("cpu", "gpu") else "filters"
+    return {name: np.ascontiguousarray(filters, dtype), "bias": bias}
