@@ -1,0 +1,3 @@
+from sod_jax.cli import main
+
+main(prog_name="sod")

@@ -1,0 +1,1 @@
+"""Files on disk -> decoded photos and masks -> datasets."""

@@ -1,0 +1,61 @@
+"""Finding the images in a folder."""
+
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from sod_jax.data.images import open_image
+from sod_jax.errors import SodError
+
+JPEG_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif"}
+SUFFIXES = JPEG_SUFFIXES | {".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
+SUFFIXES |= {".heic", ".heif", ".ppm", ".pgm", ".pbm"}
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a file or folder is one that operating systems and archivers leave behind."""
+    return name.startswith(".") or name.lower() in ("thumbs.db", "__macosx", "@eadir")
+
+
+def find_images(folder: Path, _parents: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Every image below `folder`, known by its extension or else by its header."""
+    if folder.resolve() in _parents:  # a link to a folder above
+        return
+    with os.scandir(folder) as scan:
+        entries = sorted((entry.name, entry.is_dir()) for entry in scan)
+    for name, is_folder in entries:
+        path = folder / name
+        if is_clutter(name):
+            continue
+        if is_folder:
+            yield from find_images(path, _parents | {folder.resolve()})
+        elif path.suffix.lower() in SUFFIXES or _has_image_header(path):
+            yield path
+
+
+def _has_image_header(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    try:
+        with open_image(path):
+            return True
+    except SodError:
+        return False
+
+
+def normal_form(name: str) -> str:
+    """One spelling for accented letters, which macOS and other systems store differently."""
+    return unicodedata.normalize("NFC", name)
+
+
+def by_name(folder: Path, paths: Iterable[Path]) -> dict[str, Path]:
+    """Index files by their path below `folder`, without the extension."""
+    index: dict[str, Path] = {}
+    depth = len(folder.parts)
+    for path in paths:
+        name = normal_form("/".join((*path.parts[depth:-1], path.stem)))
+        if name in index:
+            raise SodError(f"{index[name]} and {path} share a name, so pairing is ambiguous")
+        index[name] = path
+    return index

@@ -1,0 +1,1 @@
+"""Scoring methods on datasets: the one path that evaluation and validation both use."""

@@ -1,0 +1,149 @@
+"""Files or models in, results out."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from os import PathLike
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from sod_jax import metrics as measures
+from sod_jax.data.dataset import Dataset, Pair
+from sod_jax.data.images import resize_map
+from sod_jax.data.masks import Mask, MaskAudit
+from sod_jax.data.opening import open_dataset
+from sod_jax.errors import SodError
+from sod_jax.evaluation.methods import Maps, PredictedMaps, SavedMaps
+from sod_jax.evaluation.names import HEADLINE, select_metrics
+from sod_jax.evaluation.results import Result
+from sod_jax.evaluation.totals import Totals
+from sod_jax.models.loading import load
+from sod_jax.models.predictor import Predictor
+from sod_jax.parallel import batched, progress
+
+Location = str | PathLike[str]
+
+BATCH = 64
+SMALLEST_PADDING = 1 << 15
+
+_score_batch = jax.jit(jax.vmap(measures.image_scores))
+_COMPILING = threading.Lock()
+
+
+def evaluate(
+    models: Location | Predictor | Sequence[Location | Predictor] = (),
+    data: Location | Sequence[Location] = (),
+    *,
+    maps: Location | Sequence[Location] = (),
+    metrics: str | Iterable[str] | None = None,
+    foreground: str | None = None,
+    image_key: str = "image",
+    mask_key: str = "mask",
+) -> list[Result]:
+    """Score each model, and each folder of `maps`, on each dataset.
+
+    Every input is opened and paired before anything is scored. With neither models nor maps,
+    the bundled model is scored.
+    """
+    names = select_metrics(metrics)
+    folders = [str(folder) for folder in _as_list(maps)]
+    wanted = _as_list(models) or ([] if folders else ["default"])
+    options: dict[str, Any] = {
+        "foreground": foreground,
+        "image_key": image_key,
+        "mask_key": mask_key,
+    }
+    datasets = [open_dataset(x, need_photos=bool(wanted), **options) for x in _as_list(data)]
+    if not datasets:
+        raise SodError("name a dataset to score on")
+    titles = Counter(dataset.name for dataset in datasets)
+    datasets = [
+        replace(dataset, name=str(typed)) if titles[dataset.name] > 1 else dataset
+        for dataset, typed in zip(datasets, _as_list(data), strict=True)
+    ]
+    uses = Counter(pair.name for dataset in datasets for pair in dataset.pairs)
+    saved = [
+        [SavedMaps(x, d, shared=any(uses[p.name] > 1 for p in d.pairs)) for x in folders]
+        for d in datasets
+    ]
+    predictors = [x if isinstance(x, Predictor) else load(x) for x in wanted]
+
+    results = []
+    for dataset, saved_maps in zip(datasets, saved, strict=True):
+        methods: list[Maps] = [*(PredictedMaps(x, dataset) for x in predictors), *saved_maps]
+        taken = Counter(method.name for method in methods)
+        for index, method in enumerate(methods):
+            if taken[method.name] > 1:
+                method.name += f" ({index + 1})"
+            results.append(score(method, names, audit_masks=index == 0))
+    return results
+
+
+def _as_list(value: Any) -> list[Any]:
+    single = isinstance(value, str | PathLike | Predictor)
+    return [value] if single else list(dict.fromkeys(value))
+
+
+class _Counted(NamedTuple):
+    name: str
+    mask: Mask
+    counts: np.ndarray
+    weighted_f: float
+
+
+def score(maps: Maps, names: Sequence[str] = HEADLINE, *, audit_masks: bool = False) -> Result:
+    """Score one method's maps at each mask's own size."""
+    dataset, weighted = maps.dataset, "weighted_f" in names
+    totals, audit, empty = Totals(len(dataset)), MaskAudit(), 0
+    counted = maps.each(dataset.pairs, partial(_count, dataset, weighted))
+    for batch in batched(progress(counted, len(dataset), f"{maps.name} on {dataset.name}"), BATCH):
+        counts = np.stack([image.counts for image in batch])
+        padded = np.pad(counts, ((0, BATCH - len(batch)), (0, 0), (0, 0), (0, 0)), "edge")
+        scores = jax.device_get(_score_batch(measures.Tally(padded)))  # type: ignore[arg-type]
+        if weighted:
+            scores["weighted_f"] = np.array([image.weighted_f for image in batch])
+        totals.add({name: values[: len(batch)] for name, values in scores.items()})
+        empty += int((counts[:, :, 1].sum((1, 2)) == 0).sum())
+        for image in batch:
+            audit.add(image.name, image.mask)
+    if audit_masks:
+        audit.conclude(dataset.name)
+
+    means = totals.means()
+    final, resampled = measures.dataset_scores(means), totals.resampled_scores()
+    return Result(
+        model=maps.name,
+        dataset=dataset.name,
+        images=len(dataset),
+        empty_masks=empty,
+        scores={name: None if np.isnan(final[name]) else float(final[name]) for name in names},
+        curves={name: curve for name, curve in means.items() if name.endswith("_curve")},
+        per_image=totals.per_image(),
+        resampled={name: resampled[name] for name in names if name in HEADLINE},
+        maps=maps,
+    )
+
+
+def _count(dataset: Dataset, weighted: bool, pair: Pair, levels: np.ndarray) -> _Counted:
+    mask = dataset.read_mask(pair)
+    inside, (height, width) = mask.foreground, mask.values.shape
+    levels = resize_map(levels, (width, height))
+    # Lengths are powers of two, so all sizes up to the pixel limit need 13 compilations.
+    length = max(1 << (inside.size - 1).bit_length(), SMALLEST_PADDING)
+    padded = np.zeros(length, np.uint8), np.zeros(length, bool)
+    padded[0][: inside.size], padded[1][: inside.size] = levels.ravel(), inside.ravel()
+    with _COMPILING:
+        tally = _compile_tally(length)
+    counts = np.asarray(tally(*padded, np.int32(height), np.int32(width)).counts)
+    weighted_f = measures.weighted_f(levels, inside) if weighted else np.nan
+    return _Counted(pair.name, mask.summary(), counts, weighted_f)
+
+
+@cache
+def _compile_tally(length: int) -> Any:
+    arrays = (jax.ShapeDtypeStruct((length,), dtype) for dtype in (np.uint8, bool))
+    return jax.jit(measures.tally_flat).lower(*arrays, np.int32(1), np.int32(1)).compile()

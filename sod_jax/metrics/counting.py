@@ -1,0 +1,94 @@
+"""The pass over the pixels. It counts in integers, so it is exact at any size."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from sod_jax.data.masks import THRESHOLD
+
+LEVELS = 256
+
+
+class Tally(NamedTuple):
+    """Pixel counts (4, 2, 256) by quadrant about the mask's centroid, class and map level."""
+
+    counts: Array
+
+    @property
+    def by_class(self) -> Array:
+        """(2, 256): the background's histogram, then the foreground's."""
+        return self.counts.sum(0)
+
+    def stretch(self) -> tuple[Array, Array]:
+        """The level that maps to 0, and the span that maps to 1. A constant map is left alone."""
+        used = self.by_class.sum(0) > 0
+        low, high = used.argmax(), LEVELS - 1 - used[::-1].argmax()
+        return jnp.where(high > low, low, 0), jnp.where(high > low, high - low, LEVELS - 1)
+
+    def values(self) -> Array:
+        """(256,): each level's stretched value."""
+        low, span = self.stretch()
+        return (jnp.arange(LEVELS) - low) / span
+
+
+def tally(saliency: ArrayLike, mask: ArrayLike, shape: ArrayLike | None = None) -> Tally:
+    """Count a map against its mask, both (H, W).
+
+    The map is integer 0..255 or float 0..1. The mask is boolean, 0..1 or 0..255. In a padded
+    batch, `shape` is the (height, width) of the real part, at the top left.
+    """
+    saliency, mask = jnp.asarray(saliency), jnp.asarray(mask)
+    if saliency.shape != mask.shape or mask.ndim != 2:
+        raise ValueError(f"a map and mask must both be (H, W): {saliency.shape}, {mask.shape}")
+    rows, columns = jnp.indices(mask.shape)
+    height, width = mask.shape if shape is None else jnp.asarray(shape)
+    return _count(saliency, mask, rows, columns, (rows < height) & (columns < width))
+
+
+def tally_flat(saliency: Array, mask: Array, height: ArrayLike, width: ArrayLike) -> Tally:
+    """`tally` for a flattened, padded image: one compilation serves every shape that fits."""
+    index = jnp.arange(len(mask))
+    width = jnp.asarray(width, index.dtype)
+    rows = lax.optimization_barrier(lax.div(index, width))  # or each use divides again
+    return _count(saliency, mask, rows, index - rows * width, rows < height)
+
+
+def to_levels(saliency: Any) -> Any:
+    """A NumPy or JAX map as whole numbers in 0..255."""
+    if jnp.issubdtype(saliency.dtype, jnp.integer):
+        return saliency
+    return (saliency.astype("float32") * 255).round().clip(0, 255)
+
+
+def binarise(mask: Any) -> Any:
+    """The foreground of a NumPy or JAX mask that is boolean, 0..1 or 0..255."""
+    if mask.dtype == bool:
+        return mask
+    return (mask > THRESHOLD) | ((mask > 0.5) & (mask.max() <= 1))
+
+
+def _count(saliency: Array, mask: Array, rows: Array, columns: Array, real: Array) -> Tally:
+    saliency, mask = to_levels(saliency), binarise(mask * real)
+    quadrant = 2 * (rows > _centre(rows, mask)) + (columns > _centre(columns, mask))
+    bins = (2 * quadrant + mask) * LEVELS + saliency.astype(jnp.int32)
+    counts = jnp.zeros(8 * LEVELS + 1, jnp.int32).at[jnp.where(real, bins, 8 * LEVELS).ravel()]
+    return Tally(counts.add(1, wrap_negative_indices=False)[:-1].reshape(4, 2, LEVELS))
+
+
+def _centre(coordinates: Array, mask: Array) -> Array:
+    """The foreground's mean coordinate, with a half rounded to even."""
+    whole, remainder, count = exact_mean(coordinates, mask)
+    return whole + (2 * remainder + whole % 2 > count)
+
+
+def exact_mean(values: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """A weighted mean of integers as (quotient, remainder, divisor), though its sum overflows.
+
+    A float estimate leaves a small residual, which wrapping 32-bit sums give exactly.
+    """
+    count = jnp.maximum(weights.sum(dtype=jnp.int32), 1)
+    estimate = ((values.astype(jnp.float32) * weights).sum() / count).astype(jnp.int32)
+    residual = (values * weights).sum(dtype=jnp.int32) - estimate * count
+    return estimate + residual // count, residual % count, count

@@ -1,0 +1,85 @@
+"""Weights made in PyTorch: the authors' checkpoint, and pretrained backbones."""
+
+import pickle
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gcpa_jax import DINOv2, ResNet, torch_names
+from sod_jax.config import ModelConfig
+from sod_jax.errors import SodError, first_line, require
+from sod_jax.models.hub import download
+from sod_jax.models.network import build_network, variable_shapes
+from sod_jax.models.weights import Weights, read_tensors
+
+PRETRAINED = {
+    "resnet50": "timm/resnet50.tv_in1k",
+    "resnet18": "timm/resnet18.tv_in1k",
+    "dinov2-small": "facebook/dinov2-small",
+    "dinov2-base": "facebook/dinov2-base",
+}
+_TORCH_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt")
+_SUFFIXES = (".safetensors", *_TORCH_SUFFIXES)
+_REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+")
+
+
+def read_state_dict(path: Path) -> dict[str, np.ndarray]:
+    """The tensors of a safetensors or PyTorch file. No code in the file is run."""
+    with path.open("rb") as file:
+        start = file.read(9)
+    if start[8:] != b"{" and (path.suffix in _TORCH_SUFFIXES or start[:2] in (b"PK", b"\x80\x02")):
+        state = _read_torch(path)
+    else:
+        state = read_tensors(path)[0]
+    return {name.removeprefix("module."): tensor for name, tensor in state.items()}
+
+
+def _read_torch(path: Path) -> dict[str, np.ndarray]:
+    torch = require("torch", extra="torch")
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        state = state.get("state_dict", state)
+        return {name: tensor.detach().float().numpy() for name, tensor in state.items()}
+    except pickle.UnpicklingError as error:
+        raise SodError(f"{path} is damaged or holds code, which is never run") from error
+    except Exception as error:  # the reader fails in many ways on a damaged file
+        raise SodError(f"{path} is not a readable state dict: {first_line(error)}") from error
+
+
+def read_authors_weights(path: Path) -> Weights:
+    """A state dict of the authors' GCPANet, with their preprocessing."""
+    model = ModelConfig(mean=torch_names.AUTHORS_MEAN, std=torch_names.AUTHORS_STD)
+    state = read_state_dict(path)
+    shapes = variable_shapes(build_network(model), model)
+    variables = _convert(
+        torch_names.from_authors, state, shapes, f"{path}, as the authors' GCPANet"
+    )
+    return Weights(model, variables, provenance={"converted_from": path.name})
+
+
+def read_pretrained(source: str, backbone: Any, shapes: Mapping[str, Any]) -> dict[str, Any]:
+    """A backbone's variables, from a local file or a Hugging Face repository."""
+    if not isinstance(backbone, ResNet | DINOv2):
+        raise SodError(
+            "pretrained weights fit only the built-in backbones; set pretrained to null, "
+            "and give your own to train() as backbone_variables"
+        )
+    path = Path(source).expanduser()
+    if path.is_dir():
+        path /= "model.safetensors"
+    elif not path.exists() and _REPOSITORY.fullmatch(source) and path.suffix not in _SUFFIXES:
+        path = download(source, "model.safetensors")
+    if not path.is_file():
+        raise SodError(f"pretrained weights {path} do not exist")
+    convert = torch_names.from_resnet if isinstance(backbone, ResNet) else torch_names.from_dinov2
+    return _convert(convert, read_state_dict(path), shapes, f"pretrained weights {source}")
+
+
+def _convert(convert: Callable[..., Any], state: Any, shapes: Any, origin: str) -> dict[str, Any]:
+    try:
+        return dict(convert(state, shapes))
+    except torch_names.TensorError as error:
+        raise SodError(f"{origin}: {error}") from error

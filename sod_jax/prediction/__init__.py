@@ -1,0 +1,1 @@
+"""`sod predict`: photos on disk in, PNG files out."""

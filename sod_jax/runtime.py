@@ -1,0 +1,64 @@
+"""The process and its devices."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+logger = logging.getLogger(__name__)
+
+NVIDIA_DEVICE = Path("/dev/nvidiactl")
+# Replay a network's many small kernels as one CUDA graph.
+_GPU_FLAGS = "--xla_gpu_enable_command_buffer=+CUDNN,+CONVOLUTION --xla_gpu_graph_min_graph_size=1"
+
+
+def cache_folder(purpose: str) -> Path:
+    """A folder that only this user can write, since compiled code is loaded from there."""
+    folder = Path(os.environ.get("SOD_CACHE") or user_cache_path("sod-jax")) / purpose
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def configure() -> None:
+    """Set the process-wide options that the command line uses. Call it before JAX computes.
+
+    Values that are already set, in the environment or in JAX's config, are kept.
+    """
+    # OpenBLAS's idle threads spin, and take the cores from XLA's.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if NVIDIA_DEVICE.exists():
+        os.environ.setdefault("XLA_FLAGS", _GPU_FLAGS)
+        _mention_idle_gpu()
+
+    import jax
+
+    if jax.config.jax_compilation_cache_dir is None:
+        try:
+            jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
+        except OSError as error:
+            logger.warning("compiling without a cache (%s); set SOD_CACHE to a folder", error)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def _mention_idle_gpu() -> None:
+    from importlib.metadata import entry_points
+
+    if not entry_points(group="jax_plugins") and os.environ.get("JAX_PLATFORMS") != "cpu":
+        logger.warning(
+            "this machine has an NVIDIA card, but JAX is installed for the CPU only; "
+            'to use the card, run: pip install "jax[cuda13]" (cuda12 for older cards and drivers)'
+        )
+
+
+def compute_dtype(precision: str = "auto") -> Any:
+    """For "auto", bfloat16 on accelerators that have it, and float32 elsewhere."""
+    import jax
+    import jax.numpy as jnp
+
+    if precision != "auto":
+        return jnp.dtype(precision)
+    device = jax.local_devices()[0]
+    before_ampere = str(getattr(device, "compute_capability", "")).startswith(("5.", "6.", "7."))
+    return jnp.dtype("float32" if device.platform == "cpu" or before_ampere else "bfloat16")
