@@ -40,7 +40,8 @@ class Conv(nn.Module):
             filters = self.get_variable("params", "filters_cpu")
             return ops.convolve_on_cpu(x, filters, stride=self.stride)
         shape = (self.size, self.size, x.shape[-1], self.features)
-        return ops.convolve(x, self.param("filters", he_normal, shape), stride=self.stride)
+        filters = self.param("filters", he_normal, shape)
+        return ops.convolve_for_training(x, filters, stride=self.stride)
 
 
 class ConvBN(Conv):
@@ -74,7 +75,7 @@ class ConvBN(Conv):
             moments = lax.pmean(moments, ops.REPLICAS)
         mean = moments[0]
         variance = jnp.maximum(moments[1] - jnp.square(mean), 0)
-        count = ops.replica_count() * x.size // self.features
+        count = max(ops.replica_count(), 1) * x.size // self.features
         unbiased = variance * (count / max(count - 1, 1))
         running_mean.value = DECAY * running_mean.value + (1 - DECAY) * mean
         running_variance.value = DECAY * running_variance.value + (1 - DECAY) * unbiased

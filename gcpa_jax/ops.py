@@ -5,37 +5,16 @@ from contextlib import suppress
 from functools import partial
 from typing import Literal
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-REPLICAS = "replicas"  # the name of the pmap axis
+from gcpa_jax.cpu_kernels import filter_gradient, winograd
 
-# Winograd's F(4x4, 3x3) transforms (Lavin and Gray, CVPR 2016).
-_INPUT_TRANSFORM = (
-    (4, 0, -5, 0, 1, 0),
-    (0, -4, -4, 1, 1, 0),
-    (0, 4, -4, -1, 1, 0),
-    (0, -2, -1, 2, 1, 0),
-    (0, 2, -1, -2, 1, 0),
-    (0, 4, 0, -5, 0, 1),
-)
-_FILTER_TRANSFORM = (
-    (1 / 4, 0, 0),
-    (-1 / 6, -1 / 6, -1 / 6),
-    (-1 / 6, 1 / 6, -1 / 6),
-    (1 / 24, 1 / 12, 1 / 6),
-    (1 / 24, -1 / 12, 1 / 6),
-    (0, 0, 1),
-)
-_OUTPUT_TRANSFORM = (
-    (1, 1, 1, 1, 1, 0),
-    (0, 1, -1, 2, -2, 0),
-    (0, 1, 1, 4, 4, 0),
-    (0, 1, -1, 8, -8, 1),
-)
+REPLICAS = "replicas"  # the name of the pmap axis
 
 
 def normalize(
@@ -46,10 +25,10 @@ def normalize(
 
 
 def replica_count() -> int:
-    """The number of devices that share the batch; 1 outside `pmap`."""
+    """The number of devices that share the batch; 0 outside the train step's `pmap`."""
     with suppress(NameError):
         return int(lax.axis_size(REPLICAS))
-    return 1
+    return 0
 
 
 def convolve(
@@ -66,6 +45,31 @@ def convolve(
     )
 
 
+def convolve_for_training(x: Array, filters: Array, *, stride: int = 1) -> Array:
+    """`convolve`, with a filter gradient that is over twice as fast on a CPU.
+
+    A custom gradient rules out forward-mode differentiation, so only the train step gets it.
+    """
+    large = x.shape[1] * x.shape[2] >= 256 and x.shape[3] >= 32 and x.dtype == jnp.float32
+    on_cpu = replica_count() > 0 and jax.default_backend() == "cpu"
+    if on_cpu and large and filters.shape[0] == 3 and stride == 1:
+        return _convolve_with_fast_gradient(x, filters)
+    return convolve(x, filters, stride=stride)
+
+
+@jax.custom_vjp
+def _convolve_with_fast_gradient(x: Array, filters: Array) -> Array:
+    return convolve(x, filters)
+
+
+def _backward(inputs: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+    x, filters = inputs
+    return convolve(cotangent, filters[::-1, ::-1].swapaxes(2, 3)), filter_gradient(x, cotangent)
+
+
+_convolve_with_fast_gradient.defvjp(lambda *inputs: (convolve(*inputs), inputs), _backward)
+
+
 def convolve_on_cpu(x: Array, filters: Array, *, stride: int = 1) -> Array:
     """`convolve`, by Winograd's algorithm on maps large enough to repay its transforms."""
     _, height, width, channels = x.shape
@@ -73,34 +77,6 @@ def convolve_on_cpu(x: Array, filters: Array, *, stride: int = 1) -> Array:
     if large and filters.shape[0] == 3 and stride == 1:
         return winograd(x, filters)
     return convolve(x, filters, stride=stride)
-
-
-@jax.jit
-def winograd(x: Array, filters: Array) -> Array:
-    """A 3x3 convolution with a quarter of the multiplications, in tiles of 4x4 outputs."""
-    count, height, width, channels = x.shape
-    rows, columns = -(-height // 4), -(-width // 4)
-    x = jnp.pad(x, ((0, 0), (1, 4 * rows - height + 1), (1, 4 * columns - width + 1), (0, 0)))
-    tiles = _combine(_INPUT_TRANSFORM, [_every_fourth(x, i, rows, 1) for i in range(6)])
-    tiles = _combine(_INPUT_TRANSFORM, [_every_fourth(tiles, i, columns, 3) for i in range(6)])
-    # Tiles are indexed (column frequency, row frequency), so the filters must be too.
-    transform = np.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM).reshape(6, 6, 9)
-    spectrum = transform.swapaxes(0, 1).reshape(36, 9).astype(x.dtype) @ filters.reshape(9, -1)
-    y = tiles.reshape(36, -1, channels) @ spectrum.reshape(36, channels, -1)
-    y = _combine(_OUTPUT_TRANSFORM, list(y.reshape(6, 6, count, rows, columns, -1)))
-    y = _combine(_OUTPUT_TRANSFORM, list(y.swapaxes(0, 1)))
-    y = y.transpose(2, 3, 0, 4, 1, 5).reshape(count, 4 * rows, 4 * columns, -1)
-    return y[:, :height, :width]
-
-
-def _every_fourth(x: Array, start: int, count: int, axis: int) -> Array:
-    return lax.slice_in_dim(x, start, start + 4 * count - 3, 4, axis)
-
-
-def _combine(matrix: Sequence[Sequence[float]], parts: Sequence[Array]) -> Array:
-    """`matrix @ parts` as sums, which skip the zeros and fuse with their neighbours."""
-    terms = [[c * part for c, part in zip(row, parts, strict=True) if c] for row in matrix]
-    return jnp.stack([sum(row[1:], row[0]) for row in terms])
 
 
 def upsample(x: Array, size: Sequence[int]) -> Array:
@@ -133,7 +109,7 @@ def max_pool(x: Array) -> Array:
     """ResNet's 3x3 pooling with stride 2, for non-negative (N, H, W, C)."""
     # Padding comes first, because ONNX conversion drops the pooling operation's own.
     x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    return lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "VALID")
+    return nn.max_pool(x, window_shape=(3, 3), strides=(2, 2), padding="VALID")
 
 
 def gelu(x: Array) -> Array:

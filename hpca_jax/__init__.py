@@ -9,6 +9,7 @@ from hpca_jax.pattern import pattern_distinctness
 from hpca_jax.pipeline import Analysis, analyse, saliency
 from hpca_jax.prior import center, gaussian_prior
 from hpca_jax.selection import entropy, lowest_entropy
+from hpca_jax.snapping import snap
 from hpca_jax.superpixels import Superpixels, slic
 from hpca_jax.transfer import transfer_colour
 
@@ -30,6 +31,7 @@ __all__ = [
     "propagate",
     "saliency",
     "slic",
+    "snap",
     "to_ycbcr",
     "transfer_colour",
 ]

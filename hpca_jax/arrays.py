@@ -45,6 +45,11 @@ def map_leading(function: Callable[[Any], Any], inputs: Any) -> Any:
     return lax.map(function, inputs, batch_size=None if jax.default_backend() == "cpu" else 128)
 
 
+def pixel_grid(size: int) -> Array:
+    """(size, size, 2): each pixel's row and column, as shares of the side."""
+    return jnp.stack(jnp.meshgrid(*[pixel_centres(size)] * 2, indexing="ij"), -1)
+
+
 def pixel_centres(size: int) -> Array:
     """The coordinates of `size` pixels, as shares of the side."""
     return (jnp.arange(size) + 0.5) / size

@@ -24,6 +24,7 @@ class Config:
     graph_sigma: float = 0.35  # as a share of the mean colour distance between neighbours
     border_weight: float = 1.0  # how firmly the graph holds the border at 0
     combine: Literal["entropy", "mean"] = "entropy"
+    snap: bool = False  # repaint the combined map along the first layer's edges
     blur: float = 2.0
     stretch: float = 0.0  # the slope of a final sigmoid; 0 skips it
 
@@ -39,4 +40,4 @@ class Config:
 
 
 PAPER = Config()
-REFINED = Config(graph_weight=30.0, combine="mean", blur=1.0, stretch=12.0)
+REFINED = Config(graph_weight=10.0, combine="mean", snap=True, blur=1.0, stretch=16.0)

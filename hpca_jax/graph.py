@@ -11,23 +11,17 @@ def propagate(
     seeds: Array,
     superpixels: Superpixels,
     *,
-    weight: float = 30.0,
+    weight: float = 10.0,
     sigma: float = 0.35,
     border_weight: float = 1.0,
 ) -> Array:
     """(K,): the x that minimises Σ seed (x - 1)² + Σ border x² + Σ W (x_i - x_j)²."""
     labels, count = superpixels.labels, len(seeds)
-    others = ~jnp.eye(count, dtype=bool)
-    touching = jnp.zeros((count, count), bool)
-    touching = touching.at[labels[:-1], labels[1:]].set(True)
-    touching = touching.at[labels[:, :-1], labels[:, 1:]].set(True)
-    touching = (touching | touching.T) & others
     rim = jnp.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
     border = jnp.zeros(count, bool).at[rim].set(border_weight > 0)
 
-    distances = superpixels.distances()
-    scale = sigma * jnp.maximum((distances * touching).sum() / jnp.maximum(touching.sum(), 1), 1e-4)
-    linked = touching | (border[:, None] & border & others)
-    affinity = weight * linked * (jnp.exp(-jnp.square(distances / scale) / 2) + 0.005)
+    linked = superpixels.touching() | (border[:, None] & border)
+    distances = superpixels.distances() / (sigma * superpixels.neighbour_distance())
+    affinity = weight * linked * (jnp.exp(-jnp.square(distances) / 2) + 0.005)
     system = jnp.diag(affinity.sum(1) + seeds + border_weight * border + 1e-4) - affinity
     return solve(system, seeds, assume_a="pos")

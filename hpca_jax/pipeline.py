@@ -16,7 +16,8 @@ from hpca_jax.layers import bit_layers, to_ycbcr
 from hpca_jax.pattern import pattern_distinctness
 from hpca_jax.prior import gaussian_prior
 from hpca_jax.selection import entropy, lowest_entropy
-from hpca_jax.superpixels import slic
+from hpca_jax.snapping import snap
+from hpca_jax.superpixels import Superpixels, slic
 from hpca_jax.transfer import transfer_colour
 
 
@@ -49,13 +50,14 @@ def analyse(image: Array, config: Config = PAPER) -> Analysis:
     luma, chroma = to_ycbcr(resize(image.astype(jnp.float32), config.size, config.size))
     layers = bit_layers(luma, config.layers)
     coloured = jax.vmap(transfer_colour, (0, None))(layers, chroma)
-    maps = map_leading(
-        lambda x: _layer_map(x[0], x[1], config), (coloured, _patterns(coloured, config))
-    )
+    inputs = coloured, _patterns(coloured, config)
+    maps, superpixels = map_leading(lambda x: _layer_map(x[0], x[1], config), inputs)
     entropies = jax.vmap(entropy)(maps)
     winner = lowest_entropy(maps, entropies)
 
     combined = maps[winner] if config.combine == "entropy" else maps.mean(0)
+    if config.snap:
+        combined = snap(combined, coloured[0], jax.tree.map(lambda x: x[0], superpixels))
     combined = normalize(blur(combined, config.blur))
     if config.stretch:
         combined = normalize(jax.nn.sigmoid(config.stretch * (combined - 0.5)))
@@ -71,7 +73,7 @@ def _patterns(coloured: Array, config: Config) -> Array:
     return jax.vmap(lambda x: resize(normalize(x), config.size, config.size))(summed)
 
 
-def _layer_map(coloured: Array, pattern: Array, config: Config) -> Array:
+def _layer_map(coloured: Array, pattern: Array, config: Config) -> tuple[Array, Superpixels]:
     superpixels = slic(
         coloured,
         cells=config.cells,
@@ -91,7 +93,7 @@ def _layer_map(coloured: Array, pattern: Array, config: Config) -> Array:
         result *= gaussian_prior(fused, superpixels, sigma=config.prior_sigma)  # eq. 10
     result = normalize(result)
     if not config.graph_weight:
-        return result
+        return result, superpixels
     spread = propagate(
         superpixels.mean(result),
         superpixels,
@@ -99,4 +101,4 @@ def _layer_map(coloured: Array, pattern: Array, config: Config) -> Array:
         sigma=config.graph_sigma,
         border_weight=config.border_weight,
     )
-    return normalize(spread[superpixels.labels])
+    return normalize(spread[superpixels.labels]), superpixels

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from hpca_jax.arrays import pixel_centres
+from hpca_jax.arrays import pixel_grid
 
 
 class Superpixels(NamedTuple):
@@ -25,6 +25,20 @@ class Superpixels(NamedTuple):
         """The L2 distances between mean colours: (K, K)."""
         return jnp.sqrt(sum(jnp.square(x[:, None] - x) for x in self.colours.T))
 
+    def touching(self) -> Array:
+        """(K, K): whether two different superpixels own adjacent pixels."""
+        labels, count = self.labels, len(self.sizes)
+        pairs = jnp.zeros((count, count), bool).at[labels[:-1], labels[1:]].set(True)
+        pairs = pairs.at[labels[:, :-1], labels[:, 1:]].set(True)
+        return (pairs | pairs.T) & ~jnp.eye(count, dtype=bool)
+
+    def neighbour_distance(self) -> Array:
+        """The mean colour distance between touching superpixels: the image's own colour scale."""
+        touching = self.touching()
+        return jnp.maximum(
+            (self.distances() * touching).sum() / jnp.maximum(touching.sum(), 1), 1e-4
+        )
+
 
 def slic(
     image: Array, *, cells: int = 12, compactness: float = 0.1, iterations: int = 4
@@ -32,8 +46,7 @@ def slic(
     """Cluster (S, S, 3) by colour and place. A pixel may join the 3x3 cells around its own."""
     size, count = len(image), cells**2
     step = size // cells
-    places = jnp.stack(jnp.meshgrid(*[pixel_centres(size)] * 2, indexing="ij"), -1)
-    features = jnp.concatenate([image, places, jnp.ones((size, size, 1))], -1)
+    features = jnp.concatenate([image, pixel_grid(size), jnp.ones((size, size, 1))], -1)
     # (cell, feature, pixel of the cell): each cell then meets its nine candidates as one block.
     features = features.reshape(cells, step, cells, step, 6).transpose(0, 2, 4, 1, 3)
     features = features.reshape(count, 6, step**2)

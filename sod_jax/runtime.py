@@ -2,6 +2,7 @@
 
 import logging
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ def configure() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
+@cache
 def _mention_idle_gpu() -> None:
     from importlib.metadata import entry_points
 

@@ -12,7 +12,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from sod_jax.errors import SodError, first_line
@@ -45,6 +44,8 @@ def steps_in(folder: Path) -> list[Path]:
 
 def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     """Add a checkpoint, and only then drop the oldest. Every process of a run must call this."""
+    import orbax.checkpoint as ocp  # late, since importing it is slow and configures logging
+
     # NumPy trees restore on any number of devices. Flattening drops empty collections.
     trees = {"variables": unflatten_dict(flatten_dict(checkpoint.weights.variables))}
     if checkpoint.optimizer:
@@ -80,6 +81,8 @@ def remove_unfinished(folder: Path) -> None:
 
 def read_checkpoint(path: Path, *, with_optimizer: bool = False) -> Checkpoint:
     """Read one step's folder."""
+    import orbax.checkpoint as ocp
+
     try:
         with ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as checkpointer:
 

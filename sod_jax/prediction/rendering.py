@@ -5,7 +5,7 @@ from PIL import Image, ImageChops
 
 from sod_jax.data.images import Source, flatten, read_photo
 
-_TINT = (255, 40, 90)
+_TINT = (0, 255, 160)
 
 
 def to_levels(saliency: np.ndarray) -> np.ndarray:
@@ -32,5 +32,6 @@ def render(source: Source, levels: np.ndarray, output_format: str) -> Image.Imag
         return photo
     overlay = flatten(photo)
     overlay.info = photo.info if photo.mode.startswith("RGB") else {}
-    overlay.paste(_TINT, mask=saliency.point(lambda level: level // 2))
+    overlay.paste(0, mask=saliency.point(lambda level: (255 - level) * 3 // 5))
+    overlay.paste(_TINT, mask=saliency.point(lambda level: level // 3))
     return overlay

@@ -11,6 +11,7 @@ import numpy as np
 
 from sod_jax import __version__
 from sod_jax.errors import SodError, listing
+from sod_jax.evaluation.names import SHOWN_BY_DEFAULT, select_metrics
 from sod_jax.evaluation.results import PROTOCOL, Result, to_json
 from sod_jax.files import encode_json, write_bytes
 from sod_jax.reporting.page import render_page
@@ -45,7 +46,11 @@ def write_report(
 ) -> None:
     """Write the report. With `published`, tables of known benchmarks also quote the papers."""
     guard_report(folder, overwrite=overwrite)
-    tables = make_tables(results, list(results[0].scores), published=published)
+    names = list(results[0].scores)
+    tables = make_tables(results, names, published=published)
+    # Every default metric is too many for a paper's page.
+    narrow = SHOWN_BY_DEFAULT if tuple(names) == select_metrics(None) else names
+    paper_tables = make_tables(results, narrow, published=published)
     files = {"results.json": encode_json(to_json(results))}
     pictures, stems = [], set()
     for table in tables:
@@ -60,8 +65,8 @@ def write_report(
         pictures.append({kind: plots[kind]["png"] for kind in plots})
     footer = f"Scored by sod-jax {__version__} with the {PROTOCOL['name']} protocol.\n"
     texts = {
-        "table.md": "\n".join([*map(as_markdown, tables), footer]),
-        "table.tex": "\n".join([*map(as_latex, tables), f"% {footer}"]),
+        "table.md": "\n".join([*map(as_markdown, paper_tables), footer]),
+        "table.tex": "\n".join([*map(as_latex, paper_tables), f"% {footer}"]),
         "index.html": render_page(tables, pictures),
     }
     files |= {name: text.encode(errors="replace") for name, text in texts.items()}

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from tensorboardX import SummaryWriter
 from tqdm import tqdm
 
 from sod_jax.files import write_bytes, write_png
@@ -21,6 +20,8 @@ class Journal:
     """Logs for the steps after `start`. Whatever an earlier attempt logged past it is dropped."""
 
     def __init__(self, run: Path, *, start: int, steps: int, batch_size: int) -> None:
+        from tensorboardX import SummaryWriter  # here, because importing it changes the environment
+
         self._run, self._batch_size = run, batch_size
         self._log = run / "log.jsonl"
         lines = self._log.read_bytes().splitlines(keepends=True) if self._log.exists() else []

@@ -1,0 +1,1 @@
+"""Time the project beside its peers: python -m benchmarks --help."""

@@ -1,0 +1,66 @@
+"""Time the project and its peers in one run, and print the ratios."""
+
+import platform
+import re
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+import click
+from tabulate import tabulate
+
+from benchmarks.timing import Timing, run_python
+from benchmarks.workloads import Row, Workloads
+from sod_jax.parallel import WORKERS
+
+GROUPS = ("inference", "training", "commands", "evaluation", "scoring")
+FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
+
+
+def describe(timing: Timing) -> str:
+    time = f"{timing.seconds:.3g} s" if timing.seconds >= 1 else f"{timing.seconds * 1e3:.3g} ms"
+    return f"{time}, {timing.peak_bytes / 1e9:.2f} GB"
+
+
+def cells(row: Row) -> list[str]:
+    """The ratio is against the fastest peer."""
+    peers = "; ".join(f"{name}: {describe(timing)}" for name, timing in row.peers.items())
+    fastest = min((timing.seconds for timing in row.peers.values()), default=None)
+    return [
+        row.work,
+        describe(row.ours),
+        peers,
+        f"{fastest / row.ours.seconds:.2f}x" if fastest else "",
+    ]
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return name[1] if name else platform.processor()
+
+
+@click.command()
+@click.option(
+    "--data", required=True, type=FOLDER, help="A dataset of real photos, such as DUTS-TE."
+)
+@click.option("--peer", type=FOLDER, help="A checkout of the authors' GCPANet.")
+@click.option("--only", multiple=True, type=click.Choice(GROUPS), help="Run only these groups.")
+def main(data: Path, peer: Path | None, only: tuple[str, ...]) -> None:
+    """Time sod-jax beside the authors' PyTorch network and PySODMetrics."""
+    backend, devices = run_python("-m", "benchmarks.ours", "hardware").output.splitlines()[-2:]
+    torch = f", torch {version('torch')}" if peer else ""
+    print(f"{WORKERS} cores of {processor()}; {devices}{torch}")
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        workloads = Workloads(data, peer, Path(scratch), gpu=backend != "cpu")
+        for group in only or GROUPS:
+            for row in getattr(workloads, group)():
+                rows.append(cells(row))
+                click.echo(" | ".join(rows[-1]), err=True)
+    print(
+        tabulate(rows, ["Work", "sod-jax: time, peak host memory", "Peers", "Speed-up"], "github")
+    )
+
+
+main()

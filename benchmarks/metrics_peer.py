@@ -1,0 +1,16 @@
+"""The usual PySODMetrics loop, for MAE, F, S and E: metrics_peer.py MAPS MASKS."""
+
+import sys
+from pathlib import Path
+
+import cv2
+from py_sod_metrics import MAE, Emeasure, Fmeasure, Smeasure
+
+if __name__ == "__main__":
+    maps, masks = map(Path, sys.argv[1:])
+    metrics = [MAE(), Fmeasure(), Smeasure(), Emeasure()]
+    for path in sorted(masks.iterdir()):
+        pair = [cv2.imread(str(x), cv2.IMREAD_GRAYSCALE) for x in (maps / path.name, path)]
+        for metric in metrics:
+            metric.step(*pair)
+    print([metric.get_results() for metric in metrics][::2])

@@ -1,0 +1,168 @@
+"""The comparisons. Every timing is a fresh process, and only one runs at a time."""
+
+import json
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import cycle, islice
+from pathlib import Path
+
+from PIL import Image
+
+from benchmarks.timing import Timing, run_python
+from sod_jax.data.opening import open_dataset
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    ours: Timing
+    peers: dict[str, Timing] = field(default_factory=dict)
+
+
+@dataclass
+class Workloads:
+    data: Path
+    peer: Path | None
+    scratch: Path
+    gpu: bool
+
+    def inference(self) -> Iterator[Row]:
+        batches = (32, 1) if self.gpu else (1,)
+        photo = next(self._link("images", 1).iterdir())
+        peers = {form: self._torch(form, "infer", *batches) for form in self._forms}
+        for name in ("paper", "fast", "default"):
+            ours = self._ours("infer", self._model(name), photo, *batches)
+            for index, batch in enumerate(batches):
+                theirs = {f"PyTorch {form}": x.reported(index) for form, x in peers.items()}
+                yield Row(
+                    f"`{name}` inference, batch {batch}, an image", ours.reported(index), theirs
+                )
+        batch = 128 if self.gpu else 8
+        ours = self._ours("infer", "hpca", photo, batch).reported()
+        yield Row(f"`hpca`, batch {batch}, an image", ours)
+
+    def training(self) -> Iterator[Row]:
+        batch, pairs, every = (32, 9600, 20) if self.gpu else (4, 32, 1)
+        self._link("images", pairs)
+        data, run = self._link("masks", pairs).parent, self.scratch / "run"
+        settings = ("pretrained=null", "epochs=1", f"batch_size={batch}", f"log_every={every}")
+        settings += ("optimizer.rate=1e-6", "optimizer.backbone_rate=1e-6")
+        overrides = (f"--set={setting}" for setting in settings)
+        epoch = self._sod("train", "--config=paper", "--data", data, "--out", run, *overrides)
+        log = [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
+        # The last entries drain steps that were already under way.
+        speed = statistics.median(row["images_per_second"] for row in log[1:-3])
+        peers = {f"PyTorch {x}": self._torch(x, "train", batch).reported() for x in self._forms}
+        step = Timing(1 / speed, epoch.peak_bytes)
+        yield Row(f"`paper` training from files, batch {batch}, an image", step, peers)
+        yield Row(f"`sod train`, one `paper` epoch of {pairs} pairs, cold", epoch)
+
+    def commands(self) -> Iterator[Row]:
+        yield Row("`sod --help`", self._sod("--help"))
+        yield Row("a mistyped option", self._sod("predict", "--modle", code=2))
+        count, one = 1000 if self.gpu else 50, self._link("images", 1)
+        cases = {
+            "one photo, cold": (one, one),
+            "one photo": (one, one),
+            f"{count} photos ({1000} for `hpca`)": (
+                self._link("images", count),
+                self._link("images", 1000),
+            ),
+            "eight 12-megapixel photos": (self._large, self._large),
+        }
+        for label, (photos, for_hpca) in cases.items():
+            out = self.scratch / "out"
+            peers = {
+                f"PyTorch {x}": self._torch(x, "predict", photos, out) for x in self._forms[1:]
+            }
+            for model, folder in (("default", photos), ("hpca", for_hpca)):
+                cache = f"cache-{model}"  # empty until the cold case has run
+                arguments = ("predict", folder, "--model", model, "--out", out, "--overwrite")
+                if self.gpu and folder != one:
+                    self._sod(*arguments, cache=cache)  # compiles for batches
+                ours = self._sod(*arguments, cache=cache)
+                yield Row(
+                    f"`sod predict`, `{model}`, {label}", ours, peers if model == "default" else {}
+                )
+        for model, photos in zip(("default", "hpca"), list(cases.values())[2], strict=True):
+            cache, first = f"cache-{model}", str(next(one.iterdir()))
+            code = (
+                f"import sod_jax; sod_jax.configure(); sod_jax.load({model!r}).predict({first!r})"
+            )
+            yield Row(f"API, `{model}`, one photo", run_python("-c", code, env=self._env(cache)))
+            ours = self._ours("stream", model, photos, cache=cache).reported()
+            yield Row(f"API, `{model}`, `predict_many` from files, an image", ours)
+
+    def evaluation(self) -> Iterator[Row]:
+        everything = len(open_dataset(self.data))
+        for model, count in (
+            ("default", everything if self.gpu else 50),
+            ("hpca", min(everything, 1000)),
+        ):
+            for size in (min(count, 64 if self.gpu else 2), count):  # the first fills the cache
+                self._link("images", size)
+                ours = self._sod(
+                    "evaluate", "--model", model, "--data", self._link("masks", size).parent
+                )
+            yield Row(f"`sod evaluate`, `{model}`, {count} pairs", ours)
+
+    def scoring(self) -> Iterator[Row]:
+        saved = self.scratch / "saved-maps"
+        self._sod("predict", self._link("images", 5019), "--model=hpca-refined", "--out", saved)
+        for count, label in ((300, ", cold"), (300, ""), (5019, ""), (50_190, "")):
+            masks = self._link("masks", count, repeating=5019)
+            maps = _fill(masks.parent / "maps", sorted(saved.iterdir()), count)
+            ours = self._sod("evaluate", "--maps", maps, "--data", masks, cache="cache-scoring")
+            peers = {}
+            if count <= 5019:
+                peers["PySODMetrics"] = run_python("-m", "benchmarks.metrics_peer", maps, masks)
+            yield Row(f"`sod evaluate --maps`, {count} maps{label}", ours, peers)
+
+    @property
+    def _forms(self) -> tuple[str, ...]:
+        return ("released", "tuned") if self.peer else ()
+
+    @cached_property
+    def _large(self) -> Path:
+        folder = self.scratch / "large"
+        folder.mkdir()
+        for path in self._link("images", 8).iterdir():
+            Image.open(path).resize((4000, 3000)).save(folder / path.name, quality=92)
+        return folder
+
+    def _link(self, kind: str, count: int, repeating: int | None = None) -> Path:
+        """A folder of `count` of the dataset's images or masks, repeated if it has too few."""
+        pairs = open_dataset(self.data).pairs[:repeating]
+        files = [Path(str(pair.photo if kind == "images" else pair.mask)) for pair in pairs]
+        return _fill(
+            self.scratch / str(count) / kind, list(islice(cycle(files), repeating or count)), count
+        )
+
+    def _model(self, config: str) -> str | Path:
+        if config == "default":
+            return config
+        path = self.scratch / f"{config}.safetensors"
+        self._ours("weights", config, path)
+        return path
+
+    def _env(self, cache: str) -> dict[str, str]:
+        return {"SOD_CACHE": str(self.scratch / cache)}
+
+    def _sod(self, *arguments: object, cache: str = "cache", code: int = 0) -> Timing:
+        return run_python("-m", "sod_jax", *arguments, env=self._env(cache), code=code)
+
+    def _ours(self, *arguments: object, cache: str = "cache") -> Timing:
+        return run_python("-m", "benchmarks.ours", *arguments, env=self._env(cache))
+
+    def _torch(self, *arguments: object) -> Timing:
+        return run_python("-m", "benchmarks.torch_peer", self.peer, *arguments)
+
+
+def _fill(folder: Path, files: list[Path], count: int) -> Path:
+    if not folder.exists():
+        folder.mkdir(parents=True)
+        for index, file in enumerate(islice(cycle(files), count)):
+            (folder / f"{index:06d}{file.suffix}").symlink_to(file.resolve())
+    return folder

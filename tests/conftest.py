@@ -1,0 +1,30 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+# Set before JAX starts. Subprocesses inherit these, and so share one compilation cache.
+_CACHE = tempfile.TemporaryDirectory(prefix="sod-tests-")
+os.environ.setdefault("SOD_CACHE", _CACHE.name)
+os.environ["JAX_PLATFORMS"] = "cpu"
+
+import sod_jax  # noqa: E402
+
+sod_jax.configure()
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def trained_run(tmp_path_factory):
+    """A finished run of the real loop. Tests that change it must copy it first."""
+    from tests.helpers import quick_config
+
+    return sod_jax.train(quick_config(), out=tmp_path_factory.mktemp("run"))

@@ -1,0 +1,62 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sod_jax import SodError, load_config
+from sod_jax.config import SHIPPED, dump_config
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_files_as_editors_save_them(encoding):
+    text = "extends: fast\r\ndata: données\r\noptimizer:\r\n  rate: 1e-3 # peak\r\n"
+    Path("mine.yaml").write_bytes(text.encode(encoding))
+    config = load_config("mine.yaml")
+    assert (config.name, config.data, config.optimizer.rate) == ("mine", "données", 0.001)
+    assert (config.optimizer.name, config.model.width, config.model.size) == ("adamw", 64, 320)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("modle: {}", "unknown key modle"),
+        ("model: {widht: 3}", r"unknown key model\.widht"),
+        ("batch_size: -1", "batch_size cannot be -1"),
+        ("batch_size: true", "batch_size cannot be True"),
+        ("optimizer: {rate: .nan}", r"optimizer\.rate cannot be nan"),
+        ("loss: dice", "loss cannot be 'dice'"),
+        ("seed: 1\nseed: 2", "line 2.*duplicate"),
+        ("model:\n\twidth: 3", "line 2"),
+        ("epochs: 1\nsteps: 2", "both epochs and steps"),
+        ("extends: bad.yaml", "extends itself"),
+        ("name: ..", "name cannot be"),
+        ("", "key: value"),
+    ],
+)
+def test_mistakes_are_named_on_one_line(text, message):
+    Path("bad.yaml").write_text(text)
+    with pytest.raises(SodError, match=message) as caught:
+        load_config("bad.yaml")
+    assert "\n" not in str(caught.value)
+
+
+@given(st.floats(1e-12, 1e3), st.sampled_from(["{!r}", "{:.17e}", "{:.17E}"]))
+def test_numbers_in_any_notation(value, notation):
+    assert (
+        load_config("smoke", [f"optimizer.rate={notation.format(value)}"]).optimizer.rate == value
+    )
+
+
+def test_overrides():
+    assert load_config("smoke", ["epochs=2"]).steps is None
+    assert load_config("paper", ["steps=1e3"]).steps == 1000
+    for typed, read in (("#ff0000", "#ff0000"), ("[1, 2]", "1,2"), ("1,2", "1,2"), ("2", "2")):
+        assert load_config("smoke", [f"foreground={typed}"]).foreground == read
+
+
+@pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.yaml")), ids=lambda path: path.stem)
+def test_shipped_configs_state_their_command_and_survive_a_round_trip(path):
+    assert f"python train.py --config {path.stem}" in path.read_text()
+    Path("copy.yaml").write_text(dump_config(load_config(path.stem)))
+    assert load_config("copy.yaml").model_dump() == load_config(path.stem).model_dump()

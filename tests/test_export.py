@@ -1,0 +1,97 @@
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+import sod_jax
+from sod_jax import SodError
+from sod_jax.data.images import resize_photo
+from sod_jax.data.scenes import draw_scene
+from sod_jax.models.loading import load_weights
+from sod_jax.models.weights import read_tensors
+from tests.helpers import assert_same_weights, sod
+
+PHOTO = draw_scene(3)[0]
+
+
+def test_a_weights_file_holds_the_whole_model(trained_run):
+    sod("export", trained_run, "full.safetensors")
+    sod("export", trained_run, "small.safetensors", "--int8")
+    assert_same_weights("full.safetensors", trained_run)
+    assert load_weights("small.safetensors").describe() == load_weights(trained_run).describe()
+    assert Path("small.safetensors").stat().st_size < 0.35 * Path("full.safetensors").stat().st_size
+    exact, rounded = (sod_jax.load(x).predict(PHOTO) for x in (trained_run, "small.safetensors"))
+    assert 0 < np.abs(exact - rounded).mean() < 0.005
+
+
+def test_bad_files_are_explained(trained_run):
+    sod("export", trained_run, "model.safetensors")
+    tensors, metadata = read_tensors(Path("model.safetensors"))
+    newer = json.dumps({**json.loads(metadata["sod-jax"]), "format_version": 2})
+    save_file(tensors, "newer.safetensors", {"sod-jax": newer})
+    del tensors["params/head3/bias"]
+    save_file(tensors, "lacking.safetensors", metadata)
+    Path("cut.safetensors").write_bytes(Path("model.safetensors").read_bytes()[:-9])
+    for name, message in (
+        ("newer", "upgrade"),
+        ("lacking", "head3/bias"),
+        ("cut", "damaged"),
+        ("absent", "not a file"),
+    ):
+        with pytest.raises(SodError, match=message):
+            sod_jax.load(f"{name}.safetensors")
+    assert "--overwrite" in sod("export", trained_run, "cut.safetensors", code=1)
+    assert "model itself" in sod("export", "model.safetensors", "./model.safetensors", code=1)
+    assert "no weights" in sod("export", "hpca", "x.onnx", code=1)
+
+
+def test_models_load_from_the_hub(trained_run, monkeypatch):
+    sod("export", trained_run, "model.safetensors")
+    asked, blob = [], shutil.move("model.safetensors", "blob")
+
+    def download(repository, filename, revision):
+        asked.append((repository, filename, revision))
+        return blob
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert_same_weights("hf://owner/repo", "hf://owner/repo@v2/small/a.safetensors")
+    assert asked == [
+        ("owner/repo", "model.safetensors", None),
+        ("owner/repo", "small/a.safetensors", "v2"),
+    ]
+
+
+def test_onnx_takes_any_batch_of_uint8(trained_run):
+    pytest.importorskip("jax2onnx")
+    import onnxruntime
+
+    sod("export", trained_run, "model.onnx")
+    images = np.stack([resize_photo(draw_scene(seed)[0], 32) for seed in range(5)])
+    session = onnxruntime.InferenceSession("model.onnx")
+    probabilities = session.run(["probabilities"], {"images": images})[0]
+    np.testing.assert_allclose(
+        probabilities, list(sod_jax.load(trained_run).predict_many(images)), atol=1e-4
+    )
+
+
+def test_an_onnx_file_that_disagrees_is_not_kept(trained_run, monkeypatch):
+    jax2onnx = pytest.importorskip("jax2onnx")
+    convert = jax2onnx.to_onnx
+    monkeypatch.setattr(
+        jax2onnx, "to_onnx", lambda f, *a, **k: convert(lambda x: f(x // 2), *a, **k)
+    )
+    assert "disagrees" in sod("export", trained_run, "model.onnx", code=1)
+    assert not list(Path().iterdir())
+
+
+def test_a_missing_extra_gives_the_command(trained_run, monkeypatch):
+    for module in ("jax2onnx", "tensorflow_datasets", "torch"):
+        monkeypatch.setitem(sys.modules, module, None)
+    Path("theirs.pt").write_bytes(b"PK")
+    assert 'pip install ".[onnx]"' in sod("export", trained_run, "x.onnx", code=1)
+    assert 'pip install ".[tfds]"' in sod("check", "tfds:a/b", code=1)
+    assert 'pip install ".[torch]"' in sod("export", "theirs.pt", "x.safetensors", code=1)

@@ -1,0 +1,225 @@
+"""Runs that are killed, damaged, starved or resumed wrongly."""
+
+import random
+import resource
+import shutil
+import signal
+import socket
+import time
+from pathlib import Path
+
+import jax.numpy as jnp
+import pytest
+
+import sod_jax
+from gcpa_jax import GCPANet, ResNet
+from sod_jax import SodError
+from sod_jax.models.checkpoints import steps_in
+from sod_jax.training import cluster, feeding
+from sod_jax.training.folder import own_run
+from tests.helpers import (
+    assert_same_weights,
+    finish,
+    quick_arguments,
+    quick_config,
+    sod,
+    start_python,
+)
+from tests.test_training import read_log
+
+MINIMAL = GCPANet(
+    ResNet((1,) * 4, False, 2), 2, refinement=None, head_attention=None, context_flow=None
+)
+
+
+def launch(*overrides, out="run", extra=(), devices=1):
+    arguments = (*quick_arguments(*overrides), "--out", out, *extra)
+    return start_python("-m", "sod_jax", *arguments, devices=devices)
+
+
+def wait_for(pattern, process):
+    deadline = time.monotonic() + 600
+    while not any(Path().glob(pattern)):
+        assert process.poll() is None, process.stdout.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+@pytest.fixture
+def unfinished(trained_run):
+    """A copy of the finished run, as it stood at step 90."""
+    run = Path(shutil.copytree(trained_run, "run"))
+    shutil.rmtree(run / "checkpoints/120")
+    return run
+
+
+def test_kills_and_signals_end_on_the_same_weights(trained_run):
+    process = launch()
+    wait_for("run/checkpoints/60*", process)  # as the save begins
+    process.kill()
+    finish(process, -signal.SIGKILL)
+
+    process = launch()
+    wait_for("run/checkpoints/90*", process)
+    process.terminate()
+    output = finish(process, 128 + signal.SIGTERM)
+    assert f"saved at step {steps_in(Path('run/checkpoints'))[0].name}" in output
+
+    sod(*quick_arguments(), "--out=run")
+    assert_same_weights("run", trained_run)
+    assert_same_weights("run/best", trained_run / "best")
+    steps = [row["step"] for row in read_log("run") if "loss" in row]
+    assert steps == sorted(set(steps))
+
+
+@pytest.mark.slow
+def test_kills_at_random_moments_and_while_the_cache_is_built(trained_run, monkeypatch):
+    monkeypatch.setenv("SOD_CACHE", "cache")
+    chance = random.Random(0)
+    for pattern in (
+        "cache/datasets/*/.sod-*",
+        "run/checkpoints/30*",
+        "run/best/60*",
+        "run/checkpoints/90*",
+    ):
+        process = launch()
+        wait_for(pattern, process)
+        time.sleep(chance.uniform(0, 0.05))
+        process.kill()
+        finish(process, -signal.SIGKILL)
+    finish(launch())
+    assert_same_weights("run", trained_run)
+
+
+def test_ctrl_c_saves_first(unfinished, monkeypatch):
+    def interrupt(self, config, start, batches=feeding.TrainingData.batches):
+        for batch in batches(self, config, start):
+            signal.raise_signal(signal.SIGINT)
+            yield batch
+
+    monkeypatch.setattr(feeding.TrainingData, "batches", interrupt)
+    assert "saved at step 91" in sod(*quick_arguments(), "--out=run", code=130)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize("damage", ["truncate", "flip", "meta"])
+def test_a_damaged_checkpoint_is_explained_and_the_one_before_is_used(trained_run, damage):
+    newest = Path(shutil.copytree(trained_run, "run")) / "checkpoints/120"
+    if damage == "meta":
+        path = newest / "meta/metadata"
+        path.write_text(path.read_text().replace("123.675", "128.675"))
+    else:
+        for path in newest.glob("variables/**/d/*"):
+            content = bytearray(path.read_bytes())
+            content[len(content) // 2] ^= 1
+            path.write_bytes(content[:10] if damage == "truncate" else content)
+    with pytest.raises(SodError, match=r"120 is damaged.*checkpoints/90"):
+        sod_jax.load("run")
+    sod_jax.load("run/checkpoints/90")
+    if damage == "flip":
+        assert "is damaged" in sod(*quick_arguments(), "--out=run")
+        assert_same_weights("run", trained_run)
+
+
+def test_a_full_disk_loses_nothing(unfinished, trained_run):
+    previous = resource.getrlimit(resource.RLIMIT_FSIZE)
+    code = (
+        f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, {previous[1]})); "
+        "from sod_jax.cli import main; main()"
+    )
+    output = finish(
+        start_python("-c", code, *quick_arguments("checkpoint_every=7"), "--out=run"), code=1
+    )
+    assert "earlier checkpoints are intact" in output
+    assert "Traceback" not in output
+    assert [path.name for path in (unfinished / "checkpoints").iterdir()] == ["90"]
+    assert_same_weights(unfinished, trained_run / "checkpoints/90")
+
+
+def test_a_non_finite_loss_keeps_the_last_good_checkpoint_and_any_config_may_follow():
+    def loss(logits, masks):
+        return logits.mean() + jnp.where(logits.mean() < -2, jnp.nan, 0)
+
+    with pytest.raises(SodError, match=r"not finite at step \d+; the last good checkpoint is"):
+        sod_jax.train(quick_config("checkpoint_every=2"), out="run", network=MINIMAL, loss=loss)
+    assert jnp.isfinite(sod_jax.load("run", network=MINIMAL).predict(jnp.zeros((4, 4)))).all()
+    shutil.rmtree("run/checkpoints")
+    assert "starting" in sod(*quick_arguments(), "--out=run")
+
+
+def test_running_out_of_memory_names_the_setting():
+    def loss(logits, masks):
+        return jnp.sort(jnp.arange(2**23)[:, None] * jnp.arange(2**23) * masks.sum())[5, 5]
+
+    with pytest.raises(SodError, match=r"out of device memory: lower batch_size \(now 8\)"):
+        sod_jax.train(quick_config(), network=MINIMAL, loss=loss)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("optimizer.rate=0.5", r"optimizer\.rate was 0\.01, now 0\.5"),
+        ("model.width=4", r"model\.width was 8, now 4"),
+        ("steps=500", "steps was 120, now 500"),
+        ("data=scenes:95", "training data was 96 pairs"),
+    ],
+)
+def test_resuming_with_a_difference_is_refused(unfinished, change, message):
+    with pytest.raises(SodError, match=message):
+        sod_jax.train(quick_config(change), out=unfinished)
+
+
+def test_logging_and_a_moved_folder_are_no_difference(unfinished, trained_run):
+    sod_jax.train(
+        quick_config("log_every=7", "checkpoint_every=11"), out=unfinished.rename("moved")
+    )
+    assert_same_weights("moved", trained_run)
+
+
+def test_a_second_process_is_refused():
+    with own_run(Path("run")):
+        assert "another process is already training" in finish(launch(), code=1)
+
+
+FEW_STEPS = ("steps=4", "checkpoint_every=2", "optimizer.name=sgd")
+
+
+@pytest.mark.slow
+def test_a_checkpoint_from_four_devices_resumes_on_one():
+    finish(launch(*FEW_STEPS, out="four", devices=4))
+    shutil.copytree("four", "one")
+    shutil.rmtree("one/checkpoints/4")
+    assert "resuming from step 2" in finish(launch(*FEW_STEPS, out="one"))
+    assert_same_weights("one", "four", 1e-4)
+
+
+@pytest.mark.slow
+def test_two_processes_equal_one():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        flags = (f"--coordinator=127.0.0.1:{probe.getsockname()[1]}", "--processes=2")
+
+    def run_both():
+        processes = [
+            launch(*FEW_STEPS, out="two", extra=(*flags, f"--process-id={i}")) for i in range(2)
+        ]
+        return [finish(process) for process in processes]
+
+    assert ["is finished" in output for output in run_both()] == [True, False]
+    shutil.rmtree("two/checkpoints/4")
+    assert "resuming from step 2" in run_both()[0]
+    finish(launch(*FEW_STEPS, out="one"))
+    assert_same_weights("one", "two", 1e-4)
+    assert len(list(Path("two").glob("log*"))) == 1
+
+
+@pytest.mark.parametrize(("tasks", "cards"), [("2", range(4)), ("8", None)])
+def test_slurm_gives_a_hosts_cards_to_its_only_task(monkeypatch, tasks, cards):
+    calls = []
+    monkeypatch.setattr("jax.distributed.initialize", lambda **options: calls.append(options))
+    cluster.join_cluster(None, None, None)
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", tasks)
+    monkeypatch.setenv("SLURM_STEP_NUM_NODES", "2")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3")
+    cluster.join_cluster(None, None, None)
+    assert calls == [{"cluster_detection_method": "slurm", "local_device_ids": cards}]

@@ -1,0 +1,128 @@
+"""Photos as people really save them."""
+
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pillow_heif
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from PIL import Image, ImageOps
+
+from sod_jax import SodError
+from sod_jax.data.images import read_geometry, read_photo, resize_map, resize_photo
+from tests.helpers import EXAMPLES, save
+
+pillow_heif.register_heif_opener()
+PHOTO = read_photo(EXAMPLES / "coffee.jpg").resize((96, 64))
+GREY = np.asarray(PHOTO.convert("L"))
+
+
+def seen(source):
+    return resize_photo(read_photo(source), 32).astype(int)
+
+
+def exif(orientation):
+    tags = Image.Exif()
+    tags[0x0112] = orientation
+    return tags
+
+
+def as_stored(image, orientation):
+    """What a camera stores for an upright image, found with Pillow's own EXIF support."""
+    image = image.copy()
+    image.info["exif"] = exif({6: 8, 8: 6}.get(orientation, orientation)).tobytes()
+    return Image.fromarray(np.asarray(ImageOps.exif_transpose(image)))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tiff", "webp", "avif", "heic"])
+def test_orientations_come_out_upright(orientation, suffix):
+    options = {} if suffix == "tiff" else {"quality": 95}
+    tags = exif(orientation).tobytes()
+    path = save(as_stored(PHOTO, orientation), f"x.{suffix}", exif=tags, **options)
+    assert read_photo(path).size == read_geometry(path)[0] == PHOTO.size
+    assert np.abs(seen(path) - seen(PHOTO)).mean() < 3
+    with Image.open(path) as opened:
+        assert_array_equal(seen(opened), seen(path))
+    assert_array_equal(seen(read_photo(path)), seen(path))
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "kind"),
+    [
+        ("a.BMP", "RGB", "BMP"),
+        ("really a png é 猫.jpg", "RGBA", "PNG"),
+        ("a.tif", "CMYK", "TIFF"),
+        ("no-extension", "RGB", "PNG"),
+    ],
+)
+def test_lossless_forms_equal_the_clean_file(name, mode, kind):
+    assert_array_equal(seen(save(PHOTO.convert(mode), name, format=kind)), seen(PHOTO))
+
+
+def test_grey_palette_and_16_bit_forms():
+    deep = GREY.astype(np.uint16) * 257
+    palette = PHOTO.quantize(64)
+    assert_array_equal(seen(save(palette, "p.png")), seen(palette.convert("RGB")))
+    forms = [save(GREY, "l.png"), save(deep, "d.png"), save(deep.astype(">u2"), "d.tif")]
+    for form in [*forms, save(np.float32(GREY / 255), "f.tif"), deep, GREY / 255, GREY * 1.0]:
+        assert_array_equal(seen(form), seen(np.dstack([GREY] * 3)))
+    assert seen(np.full((4, 4), 200, np.uint16)).max() == 1  # a dark photo stays dark
+
+
+def test_colours_under_transparency_do_not_count():
+    first, second = (np.dstack([np.asarray(PHOTO), 255 * np.uint8(GREY > 90)]) for _ in range(2))
+    second[GREY <= 90, :3] = 7
+    assert_array_equal(seen(first), seen(second))
+
+
+def test_the_pixel_limit_is_enforced_from_the_header():
+    content = bytearray(save(GREY, "x.png").read_bytes())
+    for side in (9_200, 60_000):
+        content[16:24] = struct.pack(">II", side, side)
+        content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+        Path("huge.png").write_bytes(content)
+        with pytest.raises(SodError, match=r"huge\.png is over the limit of 80 megapixels"):
+            read_photo("huge.png")
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "bmp", "avif", "heic"])
+@pytest.mark.parametrize("share", [0, 0.6])
+def test_truncated_files_are_named(suffix, share):
+    path = save(PHOTO, f"cut.{suffix}")
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(SodError, match=f"cut.{suffix}"):
+        read_photo(path)
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        np.zeros((3, 40, 40)),
+        np.zeros((0, 4, 3), np.uint8),
+        -np.ones((4, 4)),
+        np.full((4, 4), np.nan),
+    ],
+)
+def test_arrays_that_are_no_photo_are_refused(array):
+    with pytest.raises(SodError, match="cannot read the image"):
+        read_photo(array)
+
+
+@given(*[st.integers(1, 70)] * 4, st.integers(0, 255))
+def test_resizing_keeps_a_flat_image_flat(height, width, new_height, new_width, level):
+    flat = np.full((height, width), level, np.uint8)
+    assert_array_equal(
+        resize_photo(read_photo(flat), new_width), np.full((new_width, new_width, 3), level)
+    )
+    resized = resize_map(np.float32(flat), (new_width, new_height))
+    np.testing.assert_allclose(resized, np.full((new_height, new_width), level), atol=1e-3)
+
+
+def test_shrinking_antialiases():
+    stripes = np.tile(np.uint8([0, 0, 255]), (300, 100))
+    assert np.abs(resize_photo(read_photo(stripes), 20).astype(int) - 85).max() < 8

@@ -1,0 +1,44 @@
+import os
+
+import pytest
+
+import sod_jax
+from sod_jax import runtime
+from tests.helpers import ROOT, finish, start_python
+
+
+def test_importing_the_api_changes_nothing_and_prints_nothing():
+    code = """
+import logging, os, jax
+from PIL import Image
+def snapshot():
+    cache = jax.config.jax_compilation_cache_dir
+    return dict(os.environ), cache, Image.MAX_IMAGE_PIXELS, list(logging.root.handlers)
+before = snapshot()
+import sod_jax
+for name in dir(sod_jax):
+    getattr(sod_jax, name)
+assert snapshot() == before
+"""
+    assert finish(start_python("-c", code)) == ""
+
+
+@pytest.mark.parametrize("script", ["train.py", "evaluate.py"])
+def test_help_imports_nothing_heavy(script):
+    output = finish(start_python("-X", "importtime", ROOT / script, "--help"))
+    assert "--data" in output
+    assert not {"jax", "numpy", "pydantic"} & set(output.split())
+
+
+def test_an_idle_nvidia_card_is_mentioned_once(monkeypatch, tmp_path, caplog):
+    monkeypatch.setattr(runtime, "NVIDIA_DEVICE", tmp_path)
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr("importlib.metadata.entry_points", lambda group: [])
+    sod_jax.configure()
+    sod_jax.configure()
+    assert caplog.text.count("jax[cuda13]") == 1
+
+
+def test_xla_knows_the_gpu_flags(monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", runtime._GPU_FLAGS)  # it aborts on a flag that it does not know
+    assert finish(start_python("-c", "import jax; print(jax.numpy.ones(2).sum())")) == "2.0\n"

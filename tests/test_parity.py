@@ -1,0 +1,106 @@
+"""Against what the authors' PyTorch network computes in float64, on seeded weights."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+import sod_jax
+from gcpa_jax import GCPANet, ResNet, torch_names
+from gcpa_jax.losses import bce
+from gcpa_jax.ops import normalize
+from sod_jax.data.images import read_photo, resize_photo
+from sod_jax.models.loading import load_weights
+from tests.helpers import EXAMPLES
+from tests.parity.seeded_state import seeded_state
+
+EXPECTED = np.load(Path(__file__).parent / "parity" / "expected.npz")
+NETWORK = GCPANet(ResNet())
+
+
+@pytest.fixture(scope="module")
+def images():
+    return normalize(EXPECTED["images"], mean=torch_names.AUTHORS_MEAN, std=torch_names.AUTHORS_STD)
+
+
+@pytest.fixture(scope="module")
+def state():
+    return seeded_state()
+
+
+@pytest.fixture(scope="module")
+def shapes(images):
+    return jax.eval_shape(NETWORK.init, jax.random.key(0), images)
+
+
+@pytest.fixture(scope="module")
+def variables(state, shapes):
+    return torch_names.from_authors(state, shapes)
+
+
+def test_logits(variables, images):
+    logits = jax.jit(NETWORK.apply)(variables, images)
+    np.testing.assert_allclose(logits, EXPECTED["logits"], atol=1e-3)
+
+
+def test_training_loss_and_gradients(variables, state, shapes, images):
+    def loss(params):
+        logits, _ = NETWORK.apply({**variables, "params": params}, images, mutable=["batch_stats"])
+        return bce(logits, EXPECTED["masks"].astype(np.float32))
+
+    value, gradients = jax.jit(jax.value_and_grad(loss))(variables["params"])
+    assert value == pytest.approx(float(EXPECTED["train_loss"]), abs=1e-4)
+
+    # Send each expected norm through the name mapping, as a tensor filled with it.
+    norms = dict(zip(EXPECTED["gradient_names"], EXPECTED["gradient_norms"], strict=True))
+    filled = {k: np.broadcast_to(norms.get(k, np.nan), v.shape) for k, v in state.items()}
+    expected = jax.tree.leaves(torch_names.from_authors(filled, shapes)["params"])
+    pairs = [
+        (g, e.flat[0])
+        for g, e in zip(jax.tree.leaves(gradients), expected, strict=True)
+        if g.ndim == 4
+    ]
+    assert len(pairs) == len(norms)
+    for gradient, norm in pairs:
+        assert np.linalg.norm(gradient) == pytest.approx(norm, rel=0.01)
+
+
+def test_parameter_count_is_the_authors_less_the_absorbed_biases(shapes):
+    assert sum(x.size for x in jax.tree.leaves(shapes["params"])) == 67_056_196 - 21 * 256
+
+
+def test_authors_file_predicts_with_their_preprocessing(state, variables):
+    save_file({f"module.{name}": x for name, x in state.items()}, "theirs.safetensors")
+    photo = resize_photo(read_photo(EXAMPLES / "cat.jpg"), 320)
+    image = (photo - np.array([124.55, 118.90, 102.94])) / np.array([56.77, 55.97, 57.50])
+    logits = jax.jit(NETWORK.apply)(variables, image[None].astype(np.float32))[0, 0]
+    saliency = sod_jax.load("theirs.safetensors").predict(photo)
+    np.testing.assert_allclose(saliency, jax.nn.sigmoid(logits), atol=1e-5)
+
+
+def test_missing_and_misshapen_tensors_are_named(state, shapes):
+    with pytest.raises(torch_names.TensorError, match=r"fam34\.bn2\.bias is missing"):
+        torch_names.from_authors({k: v for k, v in state.items() if k != "fam34.bn2.bias"}, shapes)
+    with pytest.raises(torch_names.TensorError, match=r"linear2\.weight has shape \(1, 9, 3, 3\)"):
+        torch_names.from_authors({**state, "linear2.weight": np.zeros((1, 9, 3, 3))}, shapes)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_pytorch_files_load(state, variables, zipped):
+    torch = pytest.importorskip("torch")
+    tensors = {name: torch.tensor(x) for name, x in state.items()}
+    torch.save(tensors, "model-30", _use_new_zipfile_serialization=zipped)
+    jax.tree.map(np.testing.assert_array_equal, load_weights("model-30").variables, variables)
+
+
+def test_a_file_cannot_run_code():
+    class Payload:
+        def __reduce__(self):
+            return Path.touch, (Path("ran").resolve(),)
+
+    pytest.importorskip("torch").save({"weight": Payload()}, "bad.pt")
+    with pytest.raises(sod_jax.SodError, match="never run"):
+        sod_jax.load("bad.pt")
+    assert not Path("ran").exists()
