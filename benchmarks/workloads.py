@@ -47,8 +47,8 @@ class Workloads:
         batch, pairs, every = (32, 9600, 20) if self.gpu else (4, 32, 1)
         self._link("images", pairs)
         data, run = self._link("masks", pairs).parent, self.scratch / "run"
-        settings = ("pretrained=null", "epochs=1", f"batch_size={batch}", f"log_every={every}")
-        settings += ("optimizer.rate=1e-6", "optimizer.backbone_rate=1e-6")
+        settings = ["pretrained=null", "epochs=1", f"batch_size={batch}", f"log_every={every}"]
+        settings += ["optimizer.rate=1e-6", "optimizer.backbone_rate=1e-6"]
         overrides = (f"--set={setting}" for setting in settings)
         epoch = self._sod("train", "--config=paper", "--data", data, "--out", run, *overrides)
         log = [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]

@@ -34,7 +34,7 @@ class Conv(nn.Module):
     @nn.nowrap
     def _convolve(self, x: Array) -> Array:
         if self.has_variable("params", "filters_gpu"):
-            filters = self.get_variable("params", "filters_gpu")
+            filters: Array = self.get_variable("params", "filters_gpu")
             return ops.convolve(x, filters, stride=self.stride, layout="OHWI")
         if self.has_variable("params", "filters_cpu"):
             filters = self.get_variable("params", "filters_cpu")

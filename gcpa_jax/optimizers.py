@@ -27,7 +27,7 @@ def peak_rates(
 ) -> Any:
     """A tree like `params`: `backbone_rate`, less with depth, where pretrained; else `rate`."""
 
-    def peak(path: tuple[str, ...], _: Any) -> float:
+    def peak(path: tuple[Any, ...], _: Any) -> float:
         depth = backbone.pretrained_depth(path[1:]) if backbone and path[0] == "backbone" else None
         return rate if depth is None else backbone_rate * layer_decay**depth
 

@@ -56,7 +56,7 @@ def slic(
     weights = (1, 1, 1, *[(compactness * cells) ** 2] * 2)
 
     def update(_: int, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        _, sums, centres = state
+        sums, centres = state[1:]
         centres = jnp.where(sums[:, 5:] > 0, sums[:, :5] / jnp.maximum(sums[:, 5:], 1), centres)
         labels = _nearest(features, candidates, centres[candidates], weights)
         return labels, jnp.zeros_like(sums).at[labels.ravel()].add(pixels), centres

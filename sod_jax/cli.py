@@ -1,6 +1,7 @@
 """The command line. Commands import what they need when they run, so that --help is instant."""
 
 import logging
+import os
 import warnings
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,9 @@ MODEL_HELP = "default, hpca, hpca-refined, center, a run folder, a weights file 
 
 overwrite_option = click.option(
     "--overwrite", is_flag=True, help="Also replace files that sod did not write."
+)
+batch_option = click.option(
+    "--batch-size", type=click.IntRange(1), help="Images to a device; lower it if memory runs out."
 )
 foreground_option = click.option(
     "--foreground", metavar="LABELS", help="Which mask labels count: 1,2 or '#ff0000', any, alpha."
@@ -64,9 +68,15 @@ main.command_class = Command
     default="map",
     show_default=True,
 )
+@batch_option
 @overwrite_option
 def predict(
-    inputs: tuple[Path, ...], out: Path, model: str, output_format: str, overwrite: bool
+    inputs: tuple[Path, ...],
+    out: Path,
+    model: str,
+    output_format: str,
+    batch_size: int | None,
+    overwrite: bool,
 ) -> None:
     """Find the main object in photos, or in folders of photos."""
     from sod_jax.prediction.planning import plan
@@ -76,7 +86,9 @@ def predict(
     from sod_jax.models.loading import load
     from sod_jax.prediction.writing import write_predictions
 
-    written = write_predictions(load(model), jobs, output_format)
+    predictor = load(model)
+    predictor.batch_size = batch_size
+    written = write_predictions(predictor, jobs, output_format)
     click.echo(f"wrote {written} file(s) to {out}")
     if written < len(jobs):
         raise SodError(f"{len(jobs) - written} of {len(jobs)} photos could not be read")
@@ -111,10 +123,18 @@ def train(
     configure()
     from sod_jax.training.cluster import join_cluster
 
-    join_cluster(**cluster)
+    in_cluster = join_cluster(**cluster)
     from sod_jax.training import loop
+    from sod_jax.training.signals import Interrupted
 
-    loop.train(settings, data=data, out=out, init=init)
+    try:
+        loop.train(settings, data=data, out=out, init=init)
+    except (SodError, OSError) as error:
+        if not in_cluster or isinstance(error, Interrupted):
+            raise
+        # A normal exit would wait minutes for processes that are themselves waiting for this one.
+        click.echo(f"Error: {error}", err=True)
+        os._exit(1)
 
 
 @main.command()
@@ -134,6 +154,7 @@ def train(
 @foreground_option
 @click.option("--image-key", default="image", help="The photo's feature in a TFDS dataset.")
 @click.option("--mask-key", default="mask", help="The mask's feature in a TFDS dataset.")
+@batch_option
 @overwrite_option
 def evaluate(
     json_file: Path | None, report: Path | None, published: bool, overwrite: bool, **options: Any

@@ -114,7 +114,7 @@ def load_config(source: str | PathLike[str], overrides: Iterable[str] = ()) -> C
         if not equals:
             raise SodError(f"--set takes KEY=VALUE, not {override!r}")
         # To YAML, a colour such as #ff0000 would be a comment.
-        value = text if text.startswith("#") else _parse(text, f"--set {key}")
+        value: Any = text if text.startswith("#") else _parse(text, f"--set {key}")
         for part in reversed(key.strip().split(".")):
             value = {part: value}
         values = _merge(values, value)

@@ -64,19 +64,28 @@ def is_own_json(path: Path) -> bool:
     return bool(json.loads(path.read_bytes())["software"] == SOFTWARE)
 
 
-def write_png(path: Path, image: Image.Image) -> None:
+def write_png(path: Path, image: Image.Image, *, source: Path | None = None) -> None:
     """Write a PNG signed with its pixels' checksum, so that a retouched copy counts as a user's."""
     text = PngInfo()
     text.add_text("Software", _signature(image))
+    if source:
+        text.add_text("Source", _source_tag(source))
     with atomic(path) as temporary:
         image.save(temporary, "PNG", pnginfo=text, compress_level=1)
 
 
-def is_own_png(path: Path) -> bool:
-    """Whether this file is just as `write_png` wrote it."""
+def is_own_png(path: Path, *, source: Path | None = None) -> bool:
+    """Whether this file is just as `write_png` wrote it, and from this `source` if one is given."""
     with Image.open(path, formats=["PNG"]) as image:
+        if source and image.info.get("Source") != _source_tag(source):
+            return False
         claim = str(image.info.get("Software", ""))
         return claim.startswith(SOFTWARE) and claim == _signature(image)
+
+
+def _source_tag(source: Path) -> str:
+    """Tells photos apart without putting a user's path into a file that they may publish."""
+    return f"{zlib.crc32(bytes(source.resolve())):08x}"
 
 
 def _signature(image: Image.Image) -> str:

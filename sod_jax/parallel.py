@@ -17,15 +17,19 @@ WORKERS = min(_CORES or 1, 16)
 
 
 def parallel_map(
-    function: Callable[[Item], Output], items: Iterable[Item], *, workers: int = WORKERS
+    function: Callable[[Item], Output],
+    items: Iterable[Item],
+    *,
+    workers: int = WORKERS,
+    ahead: int = 2,
 ) -> Iterator[Output]:
-    """`map` on threads, at most two items a worker ahead of its reader."""
+    """`map` on threads, at most `ahead` items a worker ahead of its reader."""
     pending: deque[Future[Output]] = deque()
     pool = ThreadPoolExecutor(workers)
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) >= 2 * workers:
+            if len(pending) >= ahead * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -35,7 +35,7 @@ def configure() -> None:
 
     import jax
 
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         try:
             jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
         except OSError as error:

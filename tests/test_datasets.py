@@ -24,11 +24,12 @@ def names(data, **options):
         ("Imgs", "GT"),
         ("image", "mask"),
         (".", "."),
+        ("Imgs", "Imgs"),
     ],
 )
 def test_layouts(photos, masks):
     folder = write_dataset("set", 2, photos, masks)
-    for clutter in (".DS_Store", "._0.jpg", "Thumbs.db", "notes.txt"):
+    for clutter in (".DS_Store", "._0.jpg", "Thumbs.db", "notes.txt", "contact-sheet.png"):
         (folder / photos / clutter).write_text("junk")
     found = [(pair.photo, pair.mask) for pair in open_dataset(folder).pairs]
     assert found == [(folder / photos / f"{i}.jpg", folder / masks / f"{i}.png") for i in range(2)]

@@ -8,9 +8,11 @@ from scipy import stats
 
 import sod_jax
 from sod_jax import SodError
-from sod_jax.evaluation import scoring
+from sod_jax.evaluation import padding
 from sod_jax.evaluation.results import differences
 from tests.helpers import SHARED, pixels, save, sod, write_dataset
+from tests.test_images import PHOTO, as_stored, exif
+from tests.test_masks import CLEAN
 
 REFERENCE = {
     "mae": 0.121322,
@@ -90,15 +92,15 @@ def test_datasets_that_share_names_need_their_own_maps():
 def test_many_sizes_need_few_compilations_and_padding_is_not_counted():
     random, errors = np.random.default_rng(0), []
     for index in range(70):
-        saliency, mask = random.random((2, *random.integers(2, 300, 2))) < 0.4
+        saliency, mask = random.random((2, *random.integers(2, 700, 2))) < 0.4
         errors.append((saliency != mask).mean())
         save(saliency, f"maps/{index}.png")
         save(mask, f"masks/{index}.png")
-    scoring._compile_tally.cache_clear()
+    padding._compile_tally.cache_clear()
     result = sod_jax.evaluate(data="masks", maps="maps")[0]
     assert result.scores["mae"] == pytest.approx(np.mean(errors), abs=1e-6)
-    assert scoring._compile_tally.cache_info().currsize <= 3
-    assert scoring._score_batch._cache_size() == 1
+    assert padding._compile_tally.cache_info().currsize <= 3
+    assert padding._score_batch._cache_size() == 1
 
 
 def test_intervals_match_scipys_bootstrap(trained_run):
@@ -121,3 +123,31 @@ def test_json_replaces_only_its_own_file():
     Path("r.json").write_text('{"mine": 1}')
     assert "--overwrite" in sod(*arguments, code=1)
     assert "unknown metric 'fmax'" in sod(*arguments, "--metrics=fmax", code=1)
+
+
+def test_padded_shapes_are_few_and_never_much_larger_than_needed():
+    sides = np.unique(np.geomspace(1, 9000, 200).astype(int)).tolist()
+    shapes = {(a, b): padding.padded_shape(a, b) for a in sides for b in sides if a <= b}
+    assert len(set(shapes.values())) <= 25
+    shapes[1, 10**6] = padding.padded_shape(1, 10**6)
+    for size, shape in shapes.items():
+        assert min(np.subtract(shape, size)) >= 0
+        assert np.prod(shape) <= max(4 * np.prod(size), 1 << 24)
+
+
+def test_masks_are_never_taken_for_maps():
+    sets = [write_dataset(name, seed=seed).resolve() / "masks" for seed, name in enumerate("ab")]
+    for name in "ab":
+        sod("predict", f"{name}/images", "--model=center", f"--out=maps/{name}")
+    results = sod_jax.evaluate(data=sets, maps="maps")
+    assert [result.dataset for result in results] == ["a/masks", "b/masks"]
+    assert min(result.scores["mae"] for result in results) > 0.1
+    with pytest.raises(SodError, match="lacks maps"):
+        sod_jax.evaluate(data="a/masks", maps="a")
+
+
+def test_maps_in_a_rotated_photos_stored_shape_are_turned():
+    save(as_stored(PHOTO, 6), "set/images/x.jpg", exif=exif(6))
+    for folder in ("set/masks", "maps"):
+        save(np.rot90(CLEAN), f"{folder}/x.png")
+    assert sod_jax.evaluate(data="set", maps="maps")[0].scores["mae"] == 0

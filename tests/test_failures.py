@@ -136,15 +136,30 @@ def test_a_full_disk_loses_nothing(unfinished, trained_run):
     assert_same_weights(unfinished, trained_run / "checkpoints/90")
 
 
-def test_a_non_finite_loss_keeps_the_last_good_checkpoint_and_any_config_may_follow():
+def test_a_non_finite_loss_keeps_the_last_good_checkpoint():
     def loss(logits, masks):
         return logits.mean() + jnp.where(logits.mean() < -2, jnp.nan, 0)
 
     with pytest.raises(SodError, match=r"not finite at step \d+; the last good checkpoint is"):
         sod_jax.train(quick_config("checkpoint_every=2"), out="run", network=MINIMAL, loss=loss)
     assert jnp.isfinite(sod_jax.load("run", network=MINIMAL).predict(jnp.zeros((4, 4)))).all()
-    shutil.rmtree("run/checkpoints")
-    assert "starting" in sod(*quick_arguments(), "--out=run")
+
+
+def test_a_run_with_no_checkpoint_accepts_any_config_and_keeps_earlier_best_weights(
+    unfinished, trained_run
+):
+    shutil.rmtree(unfinished / "checkpoints")
+    assert "starting" in sod(*quick_arguments("validation.fraction=0.2"), "--out=run")
+    assert_same_weights(next(unfinished.glob("best.earlier-*")), trained_run / "best")
+
+
+def test_a_failed_validation_loses_no_steps(unfinished, monkeypatch):
+    def fail(_):
+        raise SodError("the photos are gone")
+
+    monkeypatch.setattr("sod_jax.training.keeper.score", fail)
+    assert "photos are gone" in sod(*quick_arguments("validation.every=7"), "--out=run", code=1)
+    assert steps_in(unfinished / "checkpoints")[0].name == "91"
 
 
 def test_running_out_of_memory_names_the_setting():
@@ -213,13 +228,16 @@ def test_two_processes_equal_one():
     assert len(list(Path("two").glob("log*"))) == 1
 
 
-@pytest.mark.parametrize(("tasks", "cards"), [("2", range(4)), ("8", None)])
-def test_slurm_gives_a_hosts_cards_to_its_only_task(monkeypatch, tasks, cards):
+@pytest.mark.parametrize(
+    ("tasks", "visible", "cards"),
+    [("2", "0,1,2,3", range(4)), ("8", "0,1,2,3", None), ("8", "2", range(1))],
+)
+def test_slurm_gives_a_hosts_cards_to_its_only_task(monkeypatch, tasks, visible, cards):
     calls = []
     monkeypatch.setattr("jax.distributed.initialize", lambda **options: calls.append(options))
     cluster.join_cluster(None, None, None)
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", tasks)
     monkeypatch.setenv("SLURM_STEP_NUM_NODES", "2")
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     cluster.join_cluster(None, None, None)
     assert calls == [{"cluster_detection_method": "slurm", "local_device_ids": cards}]

@@ -126,3 +126,8 @@ def test_resizing_keeps_a_flat_image_flat(height, width, new_height, new_width, 
 def test_shrinking_antialiases():
     stripes = np.tile(np.uint8([0, 0, 255]), (300, 100))
     assert np.abs(resize_photo(read_photo(stripes), 20).astype(int) - 85).max() < 8
+
+
+@pytest.mark.parametrize("junk", [b"II*\0", b"not exif at all"])
+def test_damaged_exif_does_not_spoil_a_photo(junk):
+    assert_array_equal(seen(save(PHOTO, "x.png", exif=b"Exif\0\0" + junk)), seen(PHOTO))

@@ -110,3 +110,8 @@ def test_another_shape_is_reported():
         SodError, match=r"turned\.png is 64x96, another shape than its photo's 96x64"
     ):
         read_mask(save(CLEAN.T, "turned.png"), photo=photo)
+
+
+def test_alpha_by_name_spans_its_own_range():
+    overlay = np.dstack([np.asarray(PHOTO), np.uint8(INSIDE) * 100])
+    assert_array_equal(read_mask(save(overlay, "mask.png"), labels="alpha").values, CLEAN)

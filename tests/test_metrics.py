@@ -1,6 +1,7 @@
 """The metrics against PySODMetrics, and where it is at fault, against worked values."""
 
 import warnings
+from functools import partial
 
 import jax
 import numpy as np
@@ -116,15 +117,21 @@ def test_the_peers_faults_are_not_copied():
         assert found == pytest.approx([1, 1, 1, 0], abs=1e-6)
 
 
-def test_vmap_over_a_padded_batch_and_the_flat_form_agree():
+def test_vmap_over_a_padded_batch():
     maps, masks = np.random.default_rng(0).integers(0, 256, (2, 3, 9, 11), np.uint8)
     shapes = np.array([(9, 11), (4, 7), (1, 1)])
-    batch = jax.vmap(metrics.tally)(maps, masks, shapes)
+    batch = jax.jit(jax.vmap(metrics.tally))(maps, masks, shapes)
     for index, (height, width) in enumerate(shapes):
-        flat = (np.resize(x[index, :height, :width], 128) for x in (maps, masks))
-        counts = jax.jit(metrics.tally_flat)(*flat, height, width).counts
+        counts = jax.jit(metrics.tally)(*(x[index, :height, :width] for x in (maps, masks))).counts
         np.testing.assert_array_equal(counts, batch.counts[index])
         assert counts.sum() == height * width
+
+
+@given(cases())
+def test_transposing_changes_no_score(case):
+    jax.tree.map(
+        partial(np.testing.assert_allclose, atol=1e-6), ours(*case), ours(case[0].T, case[1].T)
+    )
 
 
 @given(st.lists(st.tuples(st.integers(0, 60_000), st.integers(1, 10**7)), min_size=8, max_size=8))
@@ -137,7 +144,7 @@ def test_the_mean_is_exact_though_its_sum_overflows(entries):
 def test_fifty_megapixels_are_counted_exactly():
     mask = np.zeros((6000, 8400), bool)
     mask[1001:, 2000:8001] = True  # centred on row 3500 and column 5000
-    counts = jax.jit(metrics.tally_flat)(np.uint8(mask).ravel() * 200, mask.ravel(), *mask.shape)
+    counts = jax.jit(metrics.tally)(np.uint8(mask) * 200, mask)
     expected = np.outer([2500, 2499], [3001, 3000]).ravel()
     np.testing.assert_array_equal(counts.counts[:, 1, 200], expected)
     scores = jax.jit(metrics.image_scores)(counts)

@@ -8,6 +8,7 @@ from PIL import Image, ImageCms
 
 import sod_jax
 from sod_jax.data.scenes import draw_scene
+from sod_jax.models import predictor
 from sod_jax.models.loading import BUNDLED, load_weights
 from sod_jax.models.network import build_network, variable_shapes
 from sod_jax.models.weights import check_tensors
@@ -184,3 +185,17 @@ def test_memory_is_flat_over_ten_thousand_photos():
             Path(f"{count}/{index}.jpg").symlink_to(photo)
         peaks.append(peak_memory("predict", count, "--out", f"out{count}", "--model=center"))
     assert peaks[1] < peaks[0] + 40e6
+
+
+def test_a_later_command_keeps_another_photos_output():
+    predict(save(PHOTO, "a/x.jpg"), "--out=out")
+    assert "other photos" in predict(save(PHOTO, "b/x.jpg"), "--out=out", code=1)
+
+
+def test_a_short_last_batch_neither_recompiles_nor_changes_a_map(trained_run):
+    model, photos = sod_jax.load(trained_run), [draw_scene(seed)[0] for seed in range(7)]
+    expected, before = list(map(model.predict, photos)), predictor._forward._cache_size()
+    model.batch_size = 5
+    for actual, single in zip(model.predict_many(photos), expected, strict=True):
+        np.testing.assert_allclose(actual, single, atol=1e-4)
+    assert predictor._forward._cache_size() == before + 1

@@ -140,9 +140,9 @@ def test_variants_train_restore_and_cannot_change_unnoticed():
     given = random_variables(shapes)
     config = quick_config("steps=2", "optimizer.backbone_rate=0", "validation.fraction=0")
 
-    def train(power=2, network=network, start=given):
+    def train(power=2, gate=lambda x: x, network=network, start=given):
         def loss(logits, masks):
-            return jnp.mean((jax.nn.sigmoid(logits) - masks) ** power)
+            return jnp.mean((jax.nn.sigmoid(gate(logits)) - masks) ** power)
 
         return sod_jax.train(config, network=network, loss=loss, backbone_variables=start)
 
@@ -155,6 +155,7 @@ def test_variants_train_restore_and_cannot_change_unnoticed():
     )
     for change, message in (
         ({"power": 4}, "loss code was"),
+        ({"gate": jax.lax.stop_gradient}, "loss code was"),
         ({"network": network.clone(width=5)}, "network code was"),
         ({"start": random_variables(shapes, 1)}, "initial weights was"),
     ):

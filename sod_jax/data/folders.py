@@ -1,5 +1,6 @@
 """Datasets in the folder layouts that people download."""
 
+import logging
 import re
 from pathlib import Path, PurePosixPath
 from typing import Literal
@@ -8,6 +9,8 @@ from sod_jax.data.dataset import Dataset, Pair
 from sod_jax.data.listing import JPEG_SUFFIXES, by_name, find_images, is_clutter, normal_form
 from sod_jax.errors import SodError, listing
 from sod_jax.files import read_text
+
+logger = logging.getLogger(__name__)
 
 Purpose = Literal["train", "test", "all"]
 Index = dict[str, Path]
@@ -29,9 +32,13 @@ def open_folder(path: Path, *, purpose: Purpose, need_photos: bool | None) -> Da
             f"found no {'photos' if masks else 'masks'} in {folder}; a dataset has images/ and "
             "masks/, a benchmark's own folders, or JPEG photos beside PNG masks"
         )
-    title = folder.resolve().name + (f"/{names.stem}" if names else "")
+    title, asked = folder.resolve().name, names is not None
     if names := names or _default_list(folder, purpose):
         listed = _read_list(names, photos | masks)
+        if len(listed) < len(masks):
+            title += f"/{names.stem}"
+            if not asked and names.stem.lower() != purpose:
+                logger.warning("%s has no %s.txt, so %s is used", folder, purpose, names.name)
         photos, masks = ({k: v for k, v in x.items() if k in listed} for x in (photos, masks))
 
     lone_photos = [photos[name] for name in photos if name not in masks]
@@ -52,17 +59,16 @@ def open_folder(path: Path, *, purpose: Purpose, need_photos: bool | None) -> Da
 
 def _find(folder: Path) -> tuple[Index, Index]:
     photo_folder, mask_folder = (_subfolder(folder, kind) for kind in (_PHOTO_FOLDER, _MASK_FOLDER))
-    if photo_folder or mask_folder:
-        photos, masks = (
-            by_name(x, find_images(x)) if x else {} for x in (photo_folder, mask_folder)
-        )
-        return photos, masks
+    if mask_folder:
+        photos = by_name(photo_folder, find_images(photo_folder)) if photo_folder else {}
+        return photos, by_name(mask_folder, find_images(mask_folder))
+    folder = photo_folder or folder
     files = list(find_images(folder))
     jpegs = [path for path in files if path.suffix.lower() in JPEG_SUFFIXES]
     others = [path for path in files if path.suffix.lower() not in JPEG_SUFFIXES]
     if jpegs and others:
         return by_name(folder, jpegs), by_name(folder, others)
-    return {}, by_name(folder, files)
+    return (by_name(folder, files), {}) if photo_folder else ({}, by_name(folder, files))
 
 
 def _subfolder(folder: Path, kind: re.Pattern[str]) -> Path | None:

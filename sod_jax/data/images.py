@@ -1,6 +1,7 @@
 """The one image reader, and the one function that resizes a photo for a model."""
 
 import io
+import struct
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -69,7 +70,7 @@ def open_image(source: Source) -> Iterator[Image.Image]:
         raise SodError(f"{name} is over the limit of {MAX_PIXELS // 10**6} megapixels") from error
     except UnidentifiedImageError as error:
         raise SodError(f"{name} is not an image, or its header is damaged") from error
-    except (OSError, ValueError, TypeError, SyntaxError, EOFError, RuntimeError) as error:
+    except Exception as error:  # each decoder fails in its own way
         cause = getattr(error, "strerror", None) or first_line(error)
         raise SodError(f"cannot read {name}: {cause}") from error
 
@@ -124,7 +125,10 @@ def to_8_bit(values: np.ndarray, *, any_scale: bool = False) -> np.ndarray:
 
 def orientation_of(image: Image.Image) -> int:
     """The EXIF orientation, from 1 (upright) to 8."""
-    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+    except (SyntaxError, struct.error):  # viewers, too, show a photo with damaged EXIF as stored
+        return 1
     return int(orientation) if orientation in _TO_UPRIGHT else 1
 
 

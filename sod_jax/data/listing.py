@@ -6,16 +6,22 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sod_jax.data.images import open_image
-from sod_jax.errors import SodError
+from sod_jax.errors import SodError, listing
 
 JPEG_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif"}
 SUFFIXES = JPEG_SUFFIXES | {".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
 SUFFIXES |= {".heic", ".heif", ".ppm", ".pgm", ".pbm"}
+CONTACT_SHEET = "contact-sheet.png"  # `sod check .` leaves it among the files
 
 
 def is_clutter(name: str) -> bool:
     """Whether a file or folder is one that operating systems and archivers leave behind."""
-    return name.startswith(".") or name.lower() in ("thumbs.db", "__macosx", "@eadir")
+    return name.startswith(".") or name.lower() in (
+        "thumbs.db",
+        "__macosx",
+        "@eadir",
+        CONTACT_SHEET,
+    )
 
 
 def find_images(folder: Path, _parents: frozenset[Path] = frozenset()) -> Iterator[Path]:
@@ -52,10 +58,11 @@ def normal_form(name: str) -> str:
 def by_name(folder: Path, paths: Iterable[Path]) -> dict[str, Path]:
     """Index files by their path below `folder`, without the extension."""
     index: dict[str, Path] = {}
-    depth = len(folder.parts)
+    depth, clashes = len(folder.parts), []
     for path in paths:
         name = normal_form("/".join((*path.parts[depth:-1], path.stem)))
-        if name in index:
-            raise SodError(f"{index[name]} and {path} share a name, so pairing is ambiguous")
-        index[name] = path
+        if index.setdefault(name, path) != path:
+            clashes.append(f"{index[name].relative_to(folder)} and {path.name}")
+    if clashes:
+        raise SodError(f"files in {folder} share a name; keep one of each: {listing(clashes)}")
     return index

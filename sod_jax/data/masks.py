@@ -89,7 +89,8 @@ def _select(image: Image.Image, labels: str) -> tuple[np.ndarray, str]:
     if labels == "alpha":
         if not image.has_transparency_data:
             raise ValueError("the foreground is set to 'alpha', but this mask has none")
-        return np.asarray(image.convert("RGBA").getchannel("A")), "alpha"
+        alpha = np.asarray(image.convert("RGBA").getchannel("A"))
+        return np.rint(alpha * (255 / max(int(alpha.max()), 1))).astype(np.uint8), "alpha"
     rgba = np.asarray(image.convert("RGBA"))
     colours = _pack(rgba[..., :3])
     indexed = len(image.getbands()) == 1
@@ -107,23 +108,36 @@ def _select(image: Image.Image, labels: str) -> tuple[np.ndarray, str]:
     return (chosen & (rgba[..., 3] > 0)) * np.uint8(255), "labels"
 
 
+def match_upright(values: np.ndarray, photo: Source) -> np.ndarray:
+    """Turn a mask or map that has only the shape in which its EXIF-rotated photo is stored."""
+    return _turn_if_stored(values, *read_geometry(photo))
+
+
+def _turn_if_stored(values: np.ndarray, size: Size, orientation: int) -> np.ndarray:
+    height, width = values.shape
+    if (
+        orientation > 4
+        and _same_shape((height, width), size)
+        and not _same_shape((width, height), size)
+    ):
+        return np.asarray(turn(Image.fromarray(values), orientation))
+    return values
+
+
 def _align(mask: Mask, source: Source, photo: Source, has_own_orientation: bool) -> Mask:
     size, orientation = read_geometry(photo)
-    height, width = mask.values.shape
-    stored = size[::-1] if orientation > 4 else size
-    may_be_stored = orientation > 1 and not has_own_orientation
-    may_be_stored = may_be_stored and _same_shape((width, height), stored)
-    if _same_shape((width, height), size):
-        notes = [ASSUMED_UPRIGHT] if may_be_stored else []
-    elif may_be_stored:
-        turned = np.asarray(turn(Image.fromarray(mask.values), orientation))
-        mask, notes = replace(mask, values=turned), []
-    else:
+    orientation = 1 if has_own_orientation else orientation
+    values = _turn_if_stored(mask.values, size, orientation)
+    height, width = values.shape
+    if not _same_shape((width, height), size):
         raise SodError(
             f"mask {source} is {width}x{height}, another shape than its photo's {size[0]}x{size[1]}"
         )
-    notes += [RESCALED] if mask.values.shape[::-1] != size else []
-    return replace(mask, notes=(*mask.notes, *notes))
+    fits_as_stored = orientation in (2, 3, 4) or (
+        orientation > 4 and _same_shape((height, width), size)
+    )
+    notes = [ASSUMED_UPRIGHT] * fits_as_stored + [RESCALED] * ((width, height) != size)
+    return Mask(values, mask.kind, (*mask.notes, *notes))
 
 
 def _same_shape(first: Size, second: Size) -> bool:

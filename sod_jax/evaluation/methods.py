@@ -52,8 +52,12 @@ class SavedMaps:
         folder = Path(name).expanduser()
         if not folder.is_dir():
             raise SodError(f"--maps {name} is not a folder")
-        if (folder / dataset.name).is_dir():
-            folder /= dataset.name
+        # A subfolder that holds the masks themselves would score perfectly.
+        mask = Path(str(dataset.pairs[0].mask)).absolute()
+        subfolders = (folder / x for x in (dataset.name, dataset.name.partition("/")[0]))
+        subfolder = next((x for x in subfolders if x.is_dir()), None)
+        if subfolder and not any(map(subfolder.samefile, filter(Path.exists, mask.parents))):
+            folder = subfolder
         elif shared:
             raise SodError(
                 f"several datasets have files of the same name, so {folder} needs a subfolder "
@@ -67,4 +71,7 @@ class SavedMaps:
             )
 
     def each(self, pairs: Sequence[Pair], visit: Visitor[Output]) -> Iterator[Output]:
-        return parallel_map(lambda pair: visit(pair, read_map(self._paths[pair.name])), pairs)
+        def read(pair: Pair) -> Output:
+            return visit(pair, read_map(self._paths[pair.name]))
+
+        return parallel_map(read, pairs, ahead=16)

@@ -1,37 +1,31 @@
 """Files or models in, results out."""
 
-import threading
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from sod_jax import metrics as measures
 from sod_jax.data.dataset import Dataset, Pair
 from sod_jax.data.images import resize_map
-from sod_jax.data.masks import Mask, MaskAudit
+from sod_jax.data.masks import Mask, MaskAudit, match_upright
 from sod_jax.data.opening import open_dataset
 from sod_jax.errors import SodError
 from sod_jax.evaluation.methods import Maps, PredictedMaps, SavedMaps
 from sod_jax.evaluation.names import HEADLINE, select_metrics
+from sod_jax.evaluation.padding import BATCH, count_padded, score_padded
 from sod_jax.evaluation.results import Result
 from sod_jax.evaluation.totals import Totals
 from sod_jax.models.loading import load
 from sod_jax.models.predictor import Predictor
-from sod_jax.parallel import batched, progress
+from sod_jax.parallel import batched, parallel_map, progress
 
 Location = str | PathLike[str]
-
-BATCH = 64
-SMALLEST_PADDING = 1 << 15
-
-_score_batch = jax.jit(jax.vmap(measures.image_scores))
-_COMPILING = threading.Lock()
 
 
 def evaluate(
@@ -43,6 +37,7 @@ def evaluate(
     foreground: str | None = None,
     image_key: str = "image",
     mask_key: str = "mask",
+    batch_size: int | None = None,
 ) -> list[Result]:
     """Score each model, and each folder of `maps`, on each dataset.
 
@@ -60,17 +55,15 @@ def evaluate(
     datasets = [open_dataset(x, need_photos=bool(wanted), **options) for x in _as_list(data)]
     if not datasets:
         raise SodError("name a dataset to score on")
-    titles = Counter(dataset.name for dataset in datasets)
-    datasets = [
-        replace(dataset, name=str(typed)) if titles[dataset.name] > 1 else dataset
-        for dataset, typed in zip(datasets, _as_list(data), strict=True)
-    ]
+    datasets = _name_apart(datasets)
     uses = Counter(pair.name for dataset in datasets for pair in dataset.pairs)
     saved = [
         [SavedMaps(x, d, shared=any(uses[p.name] > 1 for p in d.pairs)) for x in folders]
         for d in datasets
     ]
     predictors = [x if isinstance(x, Predictor) else load(x) for x in wanted]
+    for predictor in predictors:
+        predictor.batch_size = batch_size or predictor.batch_size
 
     results = []
     for dataset, saved_maps in zip(datasets, saved, strict=True):
@@ -88,6 +81,21 @@ def _as_list(value: Any) -> list[Any]:
     return [value] if single else list(dict.fromkeys(value))
 
 
+def _name_apart(datasets: list[Dataset]) -> list[Dataset]:
+    """Sets of one name, such as two `gt` folders, take on the parents that tell them apart."""
+    datasets = list({dataset.origin: dataset for dataset in datasets}.values())
+    depth = 1
+    while clashing := {k for k, n in Counter(x.name for x in datasets).items() if n > 1}:
+        depth += 1
+        datasets = [
+            replace(x, name="/".join(Path(x.origin).parts[1:][-depth:]))
+            if x.name in clashing
+            else x
+            for x in datasets
+        ]
+    return datasets
+
+
 class _Counted(NamedTuple):
     name: str
     mask: Mask
@@ -100,15 +108,14 @@ def score(maps: Maps, names: Sequence[str] = HEADLINE, *, audit_masks: bool = Fa
     dataset, weighted = maps.dataset, "weighted_f" in names
     totals, audit, empty = Totals(len(dataset)), MaskAudit(), 0
     counted = maps.each(dataset.pairs, partial(_count, dataset, weighted))
-    for batch in batched(progress(counted, len(dataset), f"{maps.name} on {dataset.name}"), BATCH):
-        counts = np.stack([image.counts for image in batch])
-        padded = np.pad(counts, ((0, BATCH - len(batch)), (0, 0), (0, 0), (0, 0)), "edge")
-        scores = jax.device_get(_score_batch(measures.Tally(padded)))  # type: ignore[arg-type]
+    batches = batched(progress(counted, len(dataset), f"{maps.name} on {dataset.name}"), BATCH)
+    # On its own thread, so that decoding goes on while the first batch compiles.
+    for batch, scores in parallel_map(_score, batches, workers=1, ahead=8):
         if weighted:
             scores["weighted_f"] = np.array([image.weighted_f for image in batch])
-        totals.add({name: values[: len(batch)] for name, values in scores.items()})
-        empty += int((counts[:, :, 1].sum((1, 2)) == 0).sum())
+        totals.add(scores)
         for image in batch:
+            empty += not image.counts[:, 1].any()
             audit.add(image.name, image.mask)
     if audit_masks:
         audit.conclude(dataset.name)
@@ -131,19 +138,13 @@ def score(maps: Maps, names: Sequence[str] = HEADLINE, *, audit_masks: bool = Fa
 def _count(dataset: Dataset, weighted: bool, pair: Pair, levels: np.ndarray) -> _Counted:
     mask = dataset.read_mask(pair)
     inside, (height, width) = mask.foreground, mask.values.shape
+    if pair.photo and levels.shape != inside.shape:
+        levels = match_upright(levels, pair.photo)
     levels = resize_map(levels, (width, height))
-    # Lengths are powers of two, so all sizes up to the pixel limit need 13 compilations.
-    length = max(1 << (inside.size - 1).bit_length(), SMALLEST_PADDING)
-    padded = np.zeros(length, np.uint8), np.zeros(length, bool)
-    padded[0][: inside.size], padded[1][: inside.size] = levels.ravel(), inside.ravel()
-    with _COMPILING:
-        tally = _compile_tally(length)
-    counts = np.asarray(tally(*padded, np.int32(height), np.int32(width)).counts)
+    counts = count_padded(levels, inside)
     weighted_f = measures.weighted_f(levels, inside) if weighted else np.nan
     return _Counted(pair.name, mask.summary(), counts, weighted_f)
 
 
-@cache
-def _compile_tally(length: int) -> Any:
-    arrays = (jax.ShapeDtypeStruct((length,), dtype) for dtype in (np.uint8, bool))
-    return jax.jit(measures.tally_flat).lower(*arrays, np.int32(1), np.int32(1)).compile()
+def _score(batch: list[_Counted]) -> tuple[list[_Counted], dict[str, np.ndarray]]:
+    return batch, score_padded(np.stack([image.counts for image in batch]))

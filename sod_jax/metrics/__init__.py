@@ -6,7 +6,7 @@
     mae(counts), s_measure(counts), pr_curve(counts)
 """
 
-from sod_jax.metrics.counting import Tally, tally, tally_flat
+from sod_jax.metrics.counting import Tally, tally
 from sod_jax.metrics.measures import (
     adaptive_scores,
     auc,
@@ -36,6 +36,5 @@ __all__ = [
     "roc_curve",
     "s_measure",
     "tally",
-    "tally_flat",
     "weighted_f",
 ]

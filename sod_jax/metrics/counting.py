@@ -2,8 +2,9 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
 from sod_jax.data.masks import THRESHOLD
@@ -21,6 +22,7 @@ class Tally(NamedTuple):
         """(2, 256): the background's histogram, then the foreground's."""
         return self.counts.sum(0)
 
+    @jax.jit  # traced once, though every measure uses it
     def stretch(self) -> tuple[Array, Array]:
         """The level that maps to 0, and the span that maps to 1. A constant map is left alone."""
         used = self.by_class.sum(0) > 0
@@ -42,23 +44,22 @@ def tally(saliency: ArrayLike, mask: ArrayLike, shape: ArrayLike | None = None) 
     saliency, mask = jnp.asarray(saliency), jnp.asarray(mask)
     if saliency.shape != mask.shape or mask.ndim != 2:
         raise ValueError(f"a map and mask must both be (H, W): {saliency.shape}, {mask.shape}")
-    rows, columns = jnp.indices(mask.shape)
+    rows, columns = (jnp.arange(side) for side in mask.shape)
     height, width = mask.shape if shape is None else jnp.asarray(shape)
-    return _count(saliency, mask, rows, columns, (rows < height) & (columns < width))
-
-
-def tally_flat(saliency: Array, mask: Array, height: ArrayLike, width: ArrayLike) -> Tally:
-    """`tally` for a flattened, padded image: one compilation serves every shape that fits."""
-    index = jnp.arange(len(mask))
-    width = jnp.asarray(width, index.dtype)
-    rows = lax.optimization_barrier(lax.div(index, width))  # or each use divides again
-    return _count(saliency, mask, rows, index - rows * width, rows < height)
+    inside = binarise(jnp.where((rows < height)[:, None] & (columns < width), mask, False))
+    inside = inside.astype(jnp.int32)
+    # Each row and column adds its share of the bin. Padding lands past the last real one.
+    below = jnp.where(rows < height, 4 * (rows > _centre(rows, inside.sum(1))), 8)
+    right = jnp.where(columns < width, 2 * (columns > _centre(columns, inside.sum(0))), 8)
+    bins = (below[:, None] + right + inside) * LEVELS + to_levels(saliency).astype(jnp.int32)
+    counts = jnp.zeros(17 * LEVELS, jnp.int32).at[bins.ravel()].add(1, wrap_negative_indices=False)
+    return Tally(counts[: 8 * LEVELS].reshape(4, 2, LEVELS))
 
 
 def to_levels(saliency: Any) -> Any:
     """A NumPy or JAX map as whole numbers in 0..255."""
     if jnp.issubdtype(saliency.dtype, jnp.integer):
-        return saliency
+        return saliency if saliency.dtype == "uint8" else saliency.clip(0, 255)
     return (saliency.astype("float32") * 255).round().clip(0, 255)
 
 
@@ -69,17 +70,9 @@ def binarise(mask: Any) -> Any:
     return (mask > THRESHOLD) | ((mask > 0.5) & (mask.max() <= 1))
 
 
-def _count(saliency: Array, mask: Array, rows: Array, columns: Array, real: Array) -> Tally:
-    saliency, mask = to_levels(saliency), binarise(mask * real)
-    quadrant = 2 * (rows > _centre(rows, mask)) + (columns > _centre(columns, mask))
-    bins = (2 * quadrant + mask) * LEVELS + saliency.astype(jnp.int32)
-    counts = jnp.zeros(8 * LEVELS + 1, jnp.int32).at[jnp.where(real, bins, 8 * LEVELS).ravel()]
-    return Tally(counts.add(1, wrap_negative_indices=False)[:-1].reshape(4, 2, LEVELS))
-
-
-def _centre(coordinates: Array, mask: Array) -> Array:
+def _centre(coordinates: Array, counts: Array) -> Array:
     """The foreground's mean coordinate, with a half rounded to even."""
-    whole, remainder, count = exact_mean(coordinates, mask)
+    whole, remainder, count = exact_mean(coordinates, counts)
     return whole + (2 * remainder + whole % 2 > count)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -99,6 +100,7 @@ def dataset_scores(means: Mapping[str, Any]) -> dict[str, Any]:
     return scores
 
 
+@jax.jit  # traced once, though every curve uses it
 def _positives(tally: Tally) -> Array:
     """(2, 256): the false and true positives at each threshold."""
     low, span = tally.stretch()

@@ -20,6 +20,7 @@ def s_measure(tally: Tally) -> Array:
     return jnp.where(sizes[1] == 0, background, jnp.where(sizes[0] == 0, foreground, mixed))
 
 
+@jax.jit  # traced once for its many uses
 def _moments(values: Array, histogram: Array) -> tuple[Array, Array]:
     """The mean and the sample variance, which is exactly 0 for a single level."""
     count, mode = histogram.sum(), values[histogram.argmax()]

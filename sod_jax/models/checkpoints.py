@@ -114,7 +114,7 @@ def read_newest_intact(
     folder: Path, *, with_optimizer: bool
 ) -> tuple[Checkpoint | None, dict[Path, str]]:
     """The newest checkpoint that reads, and what is wrong with any newer ones."""
-    damaged = {}
+    damaged: dict[Path, str] = {}
     for path in steps_in(folder):
         try:
             return read_checkpoint(path, with_optimizer=with_optimizer), damaged

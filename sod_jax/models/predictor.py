@@ -37,6 +37,7 @@ class Predictor:
         self.name = name
         self.provenance = provenance or {}
         self.method = method
+        self.batch_size: int | None = None  # images to a device in a stream; None suits most
         self._weights = jax.device_put(weights, _sharding(1, PartitionSpec()))
 
     def predict(self, image: Source) -> np.ndarray:
@@ -64,7 +65,8 @@ class Predictor:
         Items for which `read` returns None are skipped.
         """
         on_cpu = jax.default_backend() == "cpu"
-        size = jax.local_device_count() * (1 if on_cpu else self.method.accelerator_batch)
+        each = self.batch_size or (1 if on_cpu else self.method.accelerator_batch)
+        size = each * jax.local_device_count()
 
         def prepare(item: Item) -> tuple[Item, Size, np.ndarray] | None:
             photo = read(item)
@@ -73,7 +75,7 @@ class Predictor:
         def run(batch: list[Any], length: int) -> list[tuple[Item, Size, np.ndarray]]:
             pixels = np.zeros((length, *batch[0][2].shape), np.uint8)
             pixels[: len(batch)] = [entry[2] for entry in batch]
-            with explain_out_of_memory("free the device, or set JAX_PLATFORMS=cpu"):
+            with explain_out_of_memory(f"lower the batch size (now {each} to a device)"):
                 outputs = np.asarray(self.forward(pixels))
             return [(x[0], x[1], output) for x, output in zip(batch, outputs, strict=False)]
 

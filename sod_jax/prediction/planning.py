@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from sod_jax.data.listing import find_images, is_clutter, normal_form
@@ -31,14 +32,16 @@ def plan(inputs: Sequence[Path], out: Path, *, overwrite: bool) -> list[Job]:
     originals = {_identity(photo) for photo in photos if photo.exists()} if existing else set()
     if clashes := [path for path in existing if path.exists() and _identity(path) in originals]:
         raise SodError(f"outputs would replace the inputs {listing(clashes)}; choose another --out")
-    if not overwrite:
-        foreign = parallel_map(lambda path: is_foreign(path, is_own_png), existing)
-        if clashes := [path for path, verdict in zip(existing, foreign, strict=True) if verdict]:
-            raise SodError(
-                f"outputs would replace files that sod did not write: {listing(clashes)}; "
-                "choose another --out, or pass --overwrite"
-            )
+    if not overwrite and (clashes := list(filter(None, parallel_map(_blocked_output, jobs)))):
+        raise SodError(
+            "outputs would replace files that sod did not write, or wrote for other photos: "
+            f"{listing(clashes)}; choose another --out, or pass --overwrite"
+        )
     return jobs
+
+
+def _blocked_output(job: Job) -> Path | None:
+    return job.output if is_foreign(job.output, partial(is_own_png, source=job.photo)) else None
 
 
 def _gather(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:

@@ -28,7 +28,9 @@ def write_predictions(predictor: Predictor, jobs: Sequence[Job], output_format: 
             return None
 
     def write(job: Job, saliency: np.ndarray) -> int:
-        write_png(job.output, render(job.photo, to_levels(saliency), output_format))
+        write_png(
+            job.output, render(job.photo, to_levels(saliency), output_format), source=job.photo
+        )
         return 1
 
     return sum(progress(predictor.process(jobs, read, write), len(jobs), predictor.name))

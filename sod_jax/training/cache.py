@@ -47,7 +47,10 @@ def cached_examples(dataset: Dataset, side: int) -> Examples:
                 )
             write_bytes(summary, json.dumps(_decode(dataset, side, pixels)).encode())
         found = json.loads(summary.read_bytes())
-        MaskAudit(**found["audit"]).conclude(dataset.name)
+        audit = MaskAudit(**found["audit"])
+        audit.conclude(dataset.name)
+        if not audit.painted:
+            raise SodError(f"every mask of {dataset.name} is blank")
         return Examples(np.memmap(pixels, np.uint8, "r", shape=shape), found["digest"])
 
 

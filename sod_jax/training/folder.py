@@ -1,6 +1,8 @@
 """Owning a run folder, and finding where its run stands."""
 
+import logging
 import math
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +22,8 @@ from sod_jax.models.checkpoints import (
 )
 from sod_jax.training.cluster import is_leader
 from sod_jax.training.identity import require_same
+
+logger = logging.getLogger(__name__)
 
 _MARKER = ".sod-run"
 _OUTPUTS = (LATEST, BEST, "samples", "tensorboard", "config.yaml", "log.jsonl", "results.json")
@@ -64,9 +68,9 @@ def find_progress(run: Path, identity: dict[str, Any]) -> tuple[Checkpoint | Non
 
 
 def clear_leftovers(run: Path, *, resuming: bool) -> None:
-    """Remove unfinished saves, and anything that an attempt without a checkpoint left."""
-    if not resuming:
-        for path in steps_in(run / BEST):
-            path.rename(f"{path}.orbax-checkpoint-tmp")
+    """Remove unfinished saves. A fresh start moves earlier best weights aside, and keeps them."""
+    if not resuming and steps_in(run / BEST):
+        aside = (run / BEST).rename(run / f"{BEST}.earlier-{uuid.uuid4().hex[:6]}")
+        logger.warning("%s has no checkpoint, so it starts afresh; %s is kept", run, aside)
     for folder in (LATEST, BEST):
         remove_unfinished(run / folder)

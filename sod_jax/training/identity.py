@@ -9,6 +9,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 from gcpa_jax.losses import Loss
+from gcpa_jax.optimizers import peak_rates
 from sod_jax.config import Config
 from sod_jax.errors import SodError
 from sod_jax.models.weights import checksum
@@ -36,15 +37,22 @@ def identify(
         for shape in ((2, side, side, 3), (2, side, side), (4, 2, side, side))
     )
 
-    def forward(variables: Any, x: jax.Array) -> Any:
-        rngs = {"dropout": jax.random.key(0)}
+    def forward(params: Any, variables: Any, x: jax.Array) -> Any:
+        variables, rngs = {**variables, "params": params}, {"dropout": jax.random.key(0)}
         return start.network.apply(variables, x, mutable=["batch_stats"], rngs=rngs)
 
+    # Position embeddings are resampled as they load, and so differ in a bit between machines.
+    given = {path: x for path, x in flatten_dict(start.given).items() if path[-1] != "positions"}
+    backbone = getattr(start.network, "backbone", None)
+    depths = peak_rates(start.shapes["params"], backbone, rate=2, backbone_rate=1, layer_decay=0.5)
+    shapes = start.shapes["params"], start.shapes, images
     return {
         **flatten_dict(settings, sep="."),
         **data.digests,
-        "initial weights": f"{checksum(start.given):08x}" if start.given else "random",
-        "network code": _program(forward, start.shapes, images) if own_network else "built in",
+        "initial weights": f"{checksum(given):08x}" if given else "random",
+        "network code": f"{_program(forward, *shapes)}-{checksum(depths):08x}"
+        if own_network
+        else "built in",
         "loss code": _program(own_loss, logits, masks) if own_loss else "built in",
     }
 
@@ -63,7 +71,12 @@ def require_same(saved: Mapping[str, Any], current: Mapping[str, Any], run: obje
 
 
 def _program(function: Callable[..., Any], *shapes: Any) -> str:
-    """A digest of what a function computes. Unlike its source, that includes its helpers."""
-    traced = jax.jit(lambda *arguments: function(*arguments)).trace(*shapes)
+    """A digest of what a function and its gradient compute. Unlike source, it covers helpers."""
+
+    def with_gradient(first: Any, *rest: Any) -> Any:
+        output, backward = jax.vjp(lambda x: function(x, *rest), first)
+        return output, backward(output)
+
+    traced = jax.jit(with_gradient).trace(*shapes)
     text = traced.lower(lowering_platforms=("cpu",)).as_text()
     return hashlib.sha256(text.encode()).hexdigest()[:16]

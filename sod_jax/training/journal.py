@@ -20,14 +20,14 @@ class Journal:
     """Logs for the steps after `start`. Whatever an earlier attempt logged past it is dropped."""
 
     def __init__(self, run: Path, *, start: int, steps: int, batch_size: int) -> None:
-        from tensorboardX import SummaryWriter  # here, because importing it changes the environment
+        from sod_jax.training.board import Board  # here, since its imports change the environment
 
         self._run, self._batch_size = run, batch_size
         self._log = run / "log.jsonl"
         lines = self._log.read_bytes().splitlines(keepends=True) if self._log.exists() else []
         kept = [x for x in lines if x.endswith(b"}\n") and json.loads(x)["step"] <= start]
         write_bytes(self._log, b"".join(kept))
-        self._board = SummaryWriter(str(run / "tensorboard"), purge_step=start + 1, flush_secs=10)
+        self._board = Board(run / "tensorboard", first_step=start + 1)
         self._bar = tqdm(
             total=steps,
             initial=start,
@@ -58,7 +58,7 @@ class Journal:
 
     def log_samples(self, step: int, sheet: Image.Image) -> None:
         write_png(self._run / "samples" / f"{step:07d}.png", sheet)
-        self._board.add_image("samples", np.asarray(sheet), step, dataformats="HWC")
+        self._board.add_image("samples", np.asarray(sheet), step)
 
     def _write(self, step: int, values: Mapping[str, float]) -> None:
         with self._log.open("a") as file:

@@ -28,7 +28,7 @@ from sod_jax.models.checkpoints import Checkpoint
 from sod_jax.models.network import variant_label
 from sod_jax.models.weights import Weights
 from sod_jax.runtime import compute_dtype
-from sod_jax.training.cluster import is_leader, largest, together
+from sod_jax.training.cluster import is_leader, largest, require_agreement, together
 from sod_jax.training.feeding import TrainingData, open_training_sets, prepare_data
 from sod_jax.training.folder import clear_leftovers, find_progress, own_run
 from sod_jax.training.identity import identify
@@ -76,10 +76,13 @@ def train(
             if is_leader():
                 cleanup.enter_context(own_run(run))
         with together():
+            if not run.is_dir():
+                raise SodError(f"this host cannot see {run}; --out must be shared by all hosts")
             prepared = prepare_data(config, *sets, start.model.size)
             identity = identify(config, start, prepared, own_network=bool(network), own_loss=loss)
-            latest, *best = find_progress(run, identity)
+            latest, best_step, best_score = find_progress(run, identity)
         steps, done = prepared.steps(config), latest.step if latest else 0
+        require_agreement([identity, done, best_step])
         if latest and done == steps:
             _conclude(run, latest.weights, "is already finished")
             return run
@@ -96,7 +99,9 @@ def train(
 
         label = variant_label(network) if network else None
         template = Weights(start.model, {}, label, _provenance(config, start, prepared, loss))
-        keeper = Keeper(run, start.network, template, prepared, identity, config.precision, *best)  # type: ignore[arg-type]
+        keeper = Keeper(
+            run, start.network, template, prepared, identity, config, best_step, best_score
+        )
         optimizer = _optimizer(config, start, steps)
         step = make_train_step(
             start.network,
@@ -189,7 +194,9 @@ def _first_state(
         return TrainState(np.int32(0), variables, moments)
     variables = latest.weights.variables
     structure = jax.tree.structure(jax.eval_shape(optimizer.init, variables["params"]))
-    return TrainState(np.int32(latest.step), variables, structure.unflatten(latest.optimizer))
+    return TrainState(
+        np.int32(latest.step), variables, jax.tree.unflatten(structure, latest.optimizer)
+    )
 
 
 def _provenance(
