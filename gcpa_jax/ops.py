@@ -46,7 +46,7 @@ def convolve(
 
 
 def convolve_for_training(x: Array, filters: Array, *, stride: int = 1) -> Array:
-    """`convolve`, with a filter gradient that is over twice as fast on a CPU.
+    """`convolve`, through the CPU kernels in both directions when it runs on one.
 
     A custom gradient rules out forward-mode differentiation, so only the train step gets it.
     """
@@ -59,15 +59,16 @@ def convolve_for_training(x: Array, filters: Array, *, stride: int = 1) -> Array
 
 @jax.custom_vjp
 def _convolve_with_fast_gradient(x: Array, filters: Array) -> Array:
-    return convolve(x, filters)
+    return convolve_on_cpu(x, filters)
 
 
 def _backward(inputs: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     x, filters = inputs
-    return convolve(cotangent, filters[::-1, ::-1].swapaxes(2, 3)), filter_gradient(x, cotangent)
+    mirrored = filters[::-1, ::-1].swapaxes(2, 3)
+    return convolve_on_cpu(cotangent, mirrored), filter_gradient(x, cotangent)
 
 
-_convolve_with_fast_gradient.defvjp(lambda *inputs: (convolve(*inputs), inputs), _backward)
+_convolve_with_fast_gradient.defvjp(lambda *inputs: (convolve_on_cpu(*inputs), inputs), _backward)
 
 
 def convolve_on_cpu(x: Array, filters: Array, *, stride: int = 1) -> Array:

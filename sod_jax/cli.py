@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import warnings
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,7 @@ class Command(click.Command):
         logger.setLevel(logging.INFO)
         logger.propagate = False
         warnings.filterwarnings("ignore", module="PIL")  # the reader reports what matters
+        sys.unraisablehook = _ignore_late_callbacks
         try:
             return super().invoke(ctx)
         except (SodError, OSError) as error:
@@ -46,6 +48,12 @@ class Command(click.Command):
         finally:
             logger.removeHandler(handler)
             logger.propagate = True
+
+
+def _ignore_late_callbacks(failure: Any) -> None:
+    """After a failed save or read, Orbax's other requests report that their loop has closed."""
+    if str(failure.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(failure)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})

@@ -110,8 +110,8 @@ def load_config(source: str | PathLike[str], overrides: Iterable[str] = ()) -> C
     path = _locate(source, Path())
     values = _read(path, ())
     for override in overrides:
-        key, equals, text = override.partition("=")
-        if not equals:
+        key, _, text = override.partition("=")
+        if not text.strip():  # as an unset shell variable leaves it
             raise SodError(f"--set takes KEY=VALUE, not {override!r}")
         # To YAML, a colour such as #ff0000 would be a comment.
         value: Any = text if text.startswith("#") else _parse(text, f"--set {key}")

@@ -7,6 +7,7 @@ from hypothesis import settings
 # Set before JAX starts. Subprocesses inherit these, and so share one compilation cache.
 _CACHE = tempfile.TemporaryDirectory(prefix="sod-tests-")
 os.environ.setdefault("SOD_CACHE", _CACHE.name)
+os.environ["TFDS_DATA_DIR"] = _CACHE.name + "/tfds"
 os.environ["JAX_PLATFORMS"] = "cpu"
 
 import sod_jax  # noqa: E402

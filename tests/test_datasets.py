@@ -127,9 +127,8 @@ def test_check_finds_what_is_wrong():
     assert pixels("contact-sheet.png").std() > 20
 
 
-def test_tfds_gives_the_same_scores_and_weights_as_the_folder(monkeypatch, tmp_path):
+def test_tfds_gives_the_same_scores_and_weights_as_the_folder():
     pytest.importorskip("tensorflow_datasets")
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
     folder = write_dataset("set", 9)
     save(pixels(folder / "masks/0.png") > 0, folder / "masks/0.png")
     sod("tfds", "shapes", f"train={folder}")

@@ -8,6 +8,7 @@ import socket
 import time
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import pytest
 
@@ -164,7 +165,7 @@ def test_a_failed_validation_loses_no_steps(unfinished, monkeypatch):
 
 def test_running_out_of_memory_names_the_setting():
     def loss(logits, masks):
-        return jnp.sort(jnp.arange(2**23)[:, None] * jnp.arange(2**23) * masks.sum())[5, 5]
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9GiB")
 
     with pytest.raises(SodError, match=r"out of device memory: lower batch_size \(now 8\)"):
         sod_jax.train(quick_config(), network=MINIMAL, loss=loss)
@@ -223,8 +224,8 @@ def test_two_processes_equal_one():
     assert ["is finished" in output for output in run_both()] == [True, False]
     shutil.rmtree("two/checkpoints/4")
     assert "resuming from step 2" in run_both()[0]
-    finish(launch(*FEW_STEPS, out="one"))
-    assert_same_weights("one", "two", 1e-4)
+    finish(launch(*FEW_STEPS, out="one", devices=2))
+    assert_same_weights("one", "two", 1e-6)
     assert len(list(Path("two").glob("log*"))) == 1
 
 

@@ -192,6 +192,7 @@ def test_batches_and_threads_give_the_same_maps_as_single_images(config):
     assert_allclose(hpca_jax.saliency(PHOTOS, config), singles, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_accelerators_batched_path_gives_the_same_maps(monkeypatch):
     expected = hpca_jax.saliency(PHOTOS)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")

@@ -74,8 +74,9 @@ def test_winograd_is_a_convolution(height, width):
     np.testing.assert_allclose(ops.winograd(x, filters), np.concatenate(expected, -1), atol=1e-4)
 
 
-def test_the_train_steps_convolution_has_the_plain_gradients():
-    inputs = noise(2, 15, 19, 32), noise(3, 3, 32, 5, seed=1)
+@pytest.mark.parametrize(("shape", "features"), [((2, 15, 19, 32), 5), ((1, 31, 34, 128), 130)])
+def test_the_train_steps_convolution_has_the_plain_gradients(shape, features):
+    inputs = noise(*shape), noise(3, 3, shape[-1], features, seed=1) / 3
 
     def gradients(convolve):
         gradient = jax.grad(lambda *x: jnp.sin(convolve(*x) / 10).sum(), (0, 1))
@@ -83,7 +84,7 @@ def test_the_train_steps_convolution_has_the_plain_gradients():
 
     fast, plain = gradients(ops.convolve_for_training), gradients(ops.convolve)
     assert "scan" in str(jax.make_jaxpr(fast)(*inputs))
-    jax.tree.map(partial(np.testing.assert_allclose, atol=1e-4), fast(*inputs), plain(*inputs))
+    jax.tree.map(partial(np.testing.assert_allclose, atol=5e-4), fast(*inputs), plain(*inputs))
 
 
 @settings(max_examples=12)

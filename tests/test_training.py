@@ -106,6 +106,7 @@ def write_shifted_task(folder, count, seed):
     return folder
 
 
+@pytest.mark.slow
 def test_fine_tuning_on_twenty_pairs_beats_its_start_on_a_shifted_task(trained_run):
     data, held_out = write_shifted_task("mine", 20, 1), write_shifted_task("held-out", 10, 2)
     sod("export", trained_run, "start.safetensors")

@@ -33,7 +33,7 @@ def padded_shape(short: int, long: int) -> tuple[int, int]:
     if short <= 384 and long <= 512:
         return 384, 512
     short, long = (1 << (side - 1).bit_length() for side in (short, long))
-    return max(short, min(long // 4, 512, (1 << 24) // long)), long
+    return max(short, min(long, 512, (1 << 24) // long)), long
 
 
 def score_padded(counts: np.ndarray) -> dict[str, np.ndarray]:

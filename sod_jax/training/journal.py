@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+import jax
 import numpy as np
 from PIL import Image
 from tqdm import tqdm
@@ -49,7 +50,10 @@ class Journal:
         speed = len(self._losses) * self._batch_size / (now - self._since)
         self._losses, self._since = [], now
         self._bar.set_postfix_str(f"loss {loss:.4f}, {speed:.1f} images/s", refresh=False)
-        self._write(step, {"loss": loss, "images_per_second": speed})
+        values = {"loss": loss, "images_per_second": speed}
+        if peak := (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use"):
+            values["peak_device_gb"] = peak / 1e9
+        self._write(step, values)
 
     def log_validation(self, step: int, scores: Mapping[str, float]) -> None:
         self._write(step, {f"validation/{name}": value for name, value in scores.items()})

@@ -64,7 +64,9 @@ def train(
         backbone_variables: the pretrained variables of one's own backbone.
     """
     config = config if isinstance(config, Config) else load_config(config)
-    paths = {key: fspath(path) for key, path in (("data", data), ("init", init)) if path}
+    paths = {key: fspath(x) for key, x in (("data", data), ("init", init)) if x is not None}
+    if "" in paths.values():
+        raise SodError("--data and --init cannot be empty")
     config = config.model_copy(update=paths)
     run = Path(out or f"runs/{config.name}").expanduser()
 
@@ -93,7 +95,7 @@ def train(
                 clear_leftovers(run, resuming=done > 0)
                 resolved = config.model_copy(update={"model": start.model})
                 write_bytes(run / "config.yaml", dump_config(resolved).encode())
-                _announce(run, prepared, done, steps)
+                _announce(run, start, prepared, done, steps)
                 journal = Journal(run, start=done, steps=steps, batch_size=config.batch_size)
                 cleanup.enter_context(closing(journal))
 
@@ -231,12 +233,13 @@ def _provenance(
     }
 
 
-def _announce(run: Path, data: TrainingData, done: int, steps: int) -> None:
+def _announce(run: Path, start: Start, data: TrainingData, done: int, steps: int) -> None:
     logger.info(
-        "%s %s: %d steps on %d pairs, validating on %d, on %d %s device(s)",
+        "%s %s: %d steps on %d pairs, validating on %d, on %d %s device(s), from %s",
         f"resuming from step {done} of" if done else "starting",
         *(run, steps, len(data.indices), len(data.validation or ())),
         *(jax.device_count(), jax.default_backend()),
+        next(iter(start.origin.values())) or "random weights",
     )
 
 
