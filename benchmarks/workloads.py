@@ -66,7 +66,7 @@ class Workloads:
         cases = {
             "one photo, cold": (one, one),
             "one photo": (one, one),
-            f"{count} photos ({1000} for `hpca`)": (
+            "{} photos": (
                 self._link("images", count),
                 self._link("images", 1000),
             ),
@@ -83,8 +83,9 @@ class Workloads:
                 if self.gpu and folder != one:
                     self._sod(*arguments, cache=cache)  # compiles for batches
                 ours = self._sod(*arguments, cache=cache)
+                case = label.format(len(list(folder.iterdir())))
                 yield Row(
-                    f"`sod predict`, `{model}`, {label}", ours, peers if model == "default" else {}
+                    f"`sod predict`, `{model}`, {case}", ours, peers if model == "default" else {}
                 )
         for model, photos in zip(("default", "hpca"), list(cases.values())[2], strict=True):
             cache, first = f"cache-{model}", str(next(one.iterdir()))

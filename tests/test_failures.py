@@ -7,6 +7,7 @@ import signal
 import socket
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -122,7 +123,14 @@ def test_a_damaged_checkpoint_is_explained_and_the_one_before_is_used(trained_ru
         assert_same_weights("run", trained_run)
 
 
-def test_a_full_disk_loses_nothing(unfinished, trained_run):
+def test_a_save_that_cannot_fit_is_not_begun(unfinished, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
+    assert "disk is too full" in sod(*quick_arguments("checkpoint_every=7"), "--out=run", code=1)
+    assert [path.name for path in (unfinished / "checkpoints").iterdir()] == ["90"]
+
+
+@pytest.mark.slow
+def test_a_save_that_fails_midway_loses_nothing(unfinished, trained_run):
     previous = resource.getrlimit(resource.RLIMIT_FSIZE)
     code = (
         f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, {previous[1]})); "

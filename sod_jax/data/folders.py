@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 Purpose = Literal["train", "test", "all"]
 Index = dict[str, Path]
 
+_LAYOUTS = "a dataset holds images/ and masks/, or JPEGs beside PNG masks, with matching names"
 _PHOTO_FOLDER = re.compile(r"(.*[-_ ])?(images?|imgs?|photos?)", re.IGNORECASE)
 _MASK_FOLDER = re.compile(r"(.*[-_ ])?(masks?|gts?|ground[-_ ]?truth)", re.IGNORECASE)
 
@@ -28,10 +29,8 @@ def open_folder(path: Path, *, purpose: Purpose, need_photos: bool | None) -> Da
     photos, masks = _find(folder)
     need_photos = bool(photos) if need_photos is None else need_photos
     if not masks or (need_photos and not photos):
-        raise SodError(
-            f"found no {'photos' if masks else 'masks'} in {folder}; a dataset has images/ and "
-            "masks/, a benchmark's own folders, or JPEG photos beside PNG masks"
-        )
+        wanted = "pairs of photos and masks" if need_photos else "masks"
+        raise SodError(f"found no {wanted} in {folder}; {_LAYOUTS}")
     title, asked = folder.resolve().name, names is not None
     if names := names or _default_list(folder, purpose):
         listed = _read_list(names, photos | masks)
@@ -52,7 +51,8 @@ def open_folder(path: Path, *, purpose: Purpose, need_photos: bool | None) -> Da
         if paths
     ]
     if problems:
-        raise SodError(f"unpaired files in {folder}: {'; '.join(problems)}")
+        hint = [] if photos.keys() & masks.keys() else [f"nothing pairs up; {_LAYOUTS}"]
+        raise SodError(f"unpaired files in {folder}: {'; '.join([*hint, *problems])}")
     pairs = [Pair(name, photos.get(name), masks[name]) for name in sorted(masks)]
     return Dataset(title, str((names or folder).resolve()), pairs)
 

@@ -57,11 +57,14 @@ def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     meta = {"format_version": FORMAT_VERSION, "checksums": checksums, "content": content}
     items = {name: ocp.args.PyTreeSave(tree) for name, tree in trees.items()}
     path = folder.resolve() / str(checkpoint.step)
+    needed = sum(leaf.nbytes for leaf in jax.tree.leaves(trees)) + 10**6
+    free = shutil.disk_usage(folder.parent).free
     try:
+        if free < needed:  # said at once, since a save that fails midway is noisy
+            raise OSError(f"the disk is too full for {needed // 10**6} MB")
         with ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as checkpointer:
             checkpointer.save(path, ocp.args.Composite(meta=ocp.args.JsonSave(meta), **items))
     except (OSError, ValueError) as error:
-        free = shutil.disk_usage(folder.parent).free
         remove_unfinished(folder)
         raise SodError(
             f"cannot save {path} with {free // 10**6} MB of disk free ({first_line(error)}); "
