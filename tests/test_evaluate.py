@@ -99,7 +99,7 @@ def test_many_sizes_need_few_compilations_and_padding_is_not_counted():
     padding._compile_tally.cache_clear()
     result = sod_jax.evaluate(data="masks", maps="maps")[0]
     assert result.scores["mae"] == pytest.approx(np.mean(errors), abs=1e-6)
-    assert padding._compile_tally.cache_info().currsize <= 4
+    assert padding._compile_tally.cache_info().currsize <= 5
     assert padding._score_batch._cache_size() == 1
 
 

@@ -11,7 +11,7 @@ from sod_jax.data.images import read_map, read_photo
 from sod_jax.data.listing import by_name, find_images
 from sod_jax.errors import SodError, listing
 from sod_jax.models.predictor import Predictor
-from sod_jax.parallel import parallel_map
+from sod_jax.parallel import WORKERS, parallel_map
 from sod_jax.prediction.rendering import to_levels
 
 Output = TypeVar("Output")
@@ -74,4 +74,5 @@ class SavedMaps:
         def read(pair: Pair) -> Output:
             return visit(pair, read_map(self._paths[pair.name]))
 
-        return parallel_map(read, pairs, ahead=16)
+        # One more thread than cores, since each spends some time waiting for the device.
+        return parallel_map(read, pairs, workers=WORKERS + 1, ahead=16)

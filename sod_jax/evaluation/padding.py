@@ -29,9 +29,10 @@ def count_padded(levels: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 
 def padded_shape(short: int, long: int) -> tuple[int, int]:
-    """Powers of two, with one tighter fit for the sizes that the benchmarks have."""
-    if short <= 384 and long <= 512:
-        return 384, 512
+    """Powers of two, with two tighter fits for the sizes that the benchmarks have."""
+    for shape in ((304, 400), (384, 512)):
+        if short <= shape[0] and long <= shape[1]:
+            return shape
     short, long = (1 << (side - 1).bit_length() for side in (short, long))
     return max(short, min(long, 512, (1 << 24) // long)), long
 
