@@ -171,12 +171,13 @@ def test_a_failed_validation_loses_no_steps(unfinished, monkeypatch):
     assert steps_in(unfinished / "checkpoints")[0].name == "91"
 
 
-def test_running_out_of_memory_names_the_setting():
-    def loss(logits, masks):
+def test_running_out_of_memory_names_the_setting(unfinished, monkeypatch):
+    def step(state, batch):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9GiB")
 
+    monkeypatch.setattr("sod_jax.training.loop.make_train_step", lambda *_, **__: step)
     with pytest.raises(SodError, match=r"out of device memory: lower batch_size \(now 8\)"):
-        sod_jax.train(quick_config(), network=MINIMAL, loss=loss)
+        sod_jax.train(quick_config(), out=unfinished)
 
 
 @pytest.mark.parametrize(
