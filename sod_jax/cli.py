@@ -36,6 +36,8 @@ class Command(click.Command):
         logger.setLevel(logging.INFO)
         logger.propagate = False
         warnings.filterwarnings("ignore", module="PIL")  # the reader reports what matters
+        for name in ("absl", "asyncio"):  # Orbax logs, at length, each failure that it also raises
+            logging.getLogger(name).addFilter(lambda record: not record.exc_info)
         sys.unraisablehook = _ignore_late_callbacks
         try:
             return super().invoke(ctx)

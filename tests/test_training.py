@@ -174,7 +174,8 @@ def test_variants_train_restore_and_cannot_change_unnoticed():
 @pytest.mark.slow
 def test_the_variant_example():
     assert len((EXAMPLES / "variant.py").read_text().splitlines()) < 40
-    assert float(finish(start_python(EXAMPLES / "variant.py")).split()[-1]) > 0.75
+    trained = float(finish(start_python(EXAMPLES / "variant.py")).split()[-1])
+    assert trained > s_measures("center", "scenes:50")[0] + 0.1
 
 
 @pytest.mark.slow
