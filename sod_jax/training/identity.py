@@ -32,27 +32,16 @@ def identify(
     if config.steps:
         del settings["epochs"]
     side = start.model.size
-    images, masks, logits = (
-        jax.ShapeDtypeStruct(shape, np.float32)
-        for shape in ((2, side, side, 3), (2, side, side), (4, 2, side, side))
+    logits, masks = (
+        jax.ShapeDtypeStruct(shape, np.float32) for shape in ((4, 2, side, side), (2, side, side))
     )
-
-    def forward(params: Any, variables: Any, x: jax.Array) -> Any:
-        variables, rngs = {**variables, "params": params}, {"dropout": jax.random.key(0)}
-        return start.network.apply(variables, x, mutable=["batch_stats"], rngs=rngs)
-
     # Position embeddings are resampled as they load, and so differ in a bit between machines.
     given = {path: x for path, x in flatten_dict(start.given).items() if path[-1] != "positions"}
-    backbone = getattr(start.network, "backbone", None)
-    depths = peak_rates(start.shapes["params"], backbone, rate=2, backbone_rate=1, layer_decay=0.5)
-    shapes = start.shapes["params"], start.shapes, images
     return {
         **flatten_dict(settings, sep="."),
         **data.digests,
         "initial weights": f"{checksum(given):08x}" if given else "random",
-        "network code": f"{_program(forward, *shapes)}-{checksum(depths):08x}"
-        if own_network
-        else "built in",
+        "network code": _network_code(start) if own_network else "built in",
         "loss code": _program(own_loss, logits, masks) if own_loss else "built in",
     }
 
@@ -68,6 +57,19 @@ def require_same(saved: Mapping[str, Any], current: Mapping[str, Any], run: obje
         raise SodError(
             f"cannot resume {run}: {'; '.join(changes)}. Name another --out for a new run"
         )
+
+
+def _network_code(start: Start) -> str:
+    """Digests of what a user's network computes, and of which rate each of its weights gets."""
+
+    def forward(params: Any, variables: Any, x: jax.Array) -> Any:
+        variables, rngs = {**variables, "params": params}, {"dropout": jax.random.key(0)}
+        return start.network.apply(variables, x, mutable=["batch_stats"], rngs=rngs)
+
+    params, backbone = start.shapes["params"], getattr(start.network, "backbone", None)
+    images = jax.ShapeDtypeStruct((2, start.model.size, start.model.size, 3), np.float32)
+    depths = peak_rates(params, backbone, rate=2, backbone_rate=1, layer_decay=0.5)
+    return f"{_program(forward, params, start.shapes, images)}-{checksum(depths):08x}"
 
 
 def _program(function: Callable[..., Any], *shapes: Any) -> str:

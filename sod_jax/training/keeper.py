@@ -1,6 +1,5 @@
 """What happens between steps: validating, and keeping the latest and the best weights."""
 
-import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -33,8 +32,8 @@ class Keeper:
     data: TrainingData
     identity: dict[str, Any]
     config: Config
-    best_step: int = 0
-    best_score: float = -math.inf
+    best_step: int
+    best_score: float
 
     def keep(self, state: TrainState, journal: Journal | None, *, validate: bool) -> Weights:
         """Save the latest weights, after validating them if asked."""
