@@ -10,6 +10,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+_CHECKOUT = Path(__file__).parent.parent
+_STARTED_IN = Path.cwd()  # tests change folders, and PYTHONPATH may be relative
+
 
 def median_seconds(step: Callable[[], object], wait: Callable[[object], object]) -> float:
     """The median of five timings of at least half a second, after three steps to warm up."""
@@ -38,10 +41,17 @@ class Timing:
         return Timing(float(lines[index].split()[1]), self.peak_bytes)
 
 
+def child_environment(changes: Mapping[str, str]) -> dict[str, str]:
+    """This process's variables, with the checkout put before any `PYTHONPATH` of the user's."""
+    theirs = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    paths = [_CHECKOUT, *(_STARTED_IN / path for path in theirs)]
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, paths)), **changes}
+
+
 def run_python(*arguments: object, env: Mapping[str, str] | None = None, code: int = 0) -> Timing:
     """Time a fresh interpreter from its start to its exit."""
     command = [sys.executable, *map(str, arguments)]
-    variables = {**os.environ, "PYTHONPATH": str(Path(__file__).parent.parent), **(env or {})}
+    variables = child_environment(env or {})
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
         process = subprocess.Popen(command, stdout=log, stderr=log, env=variables)

@@ -1,17 +1,25 @@
 """The paper's four blocks, as its authors released them. Features are (N, H, W, C)."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from gcpa_jax.layers import Conv, ConvBN
-from gcpa_jax.ops import upsample
+from gcpa_jax.ops import relu, spread, upsample
 
 
 def modulate(features: Array, weight_and_bias: Array) -> Array:
     """ReLU(W * f + b), where W and b are the halves of one tensor (eq. 9 and 10)."""
     weight, bias = jnp.split(weight_and_bias, 2, axis=-1)
-    return nn.relu(weight * features + bias)
+    return relu(weight * features + bias)
+
+
+@jax.checkpoint  # enlarging again for the gradient costs less than storing the enlarged maps
+def interweave(pairs: list[tuple[Array, Array]]) -> Array:
+    """ReLU(fine * upsample(coarse)) for each pair, concatenated (eq. 2, 4, 6 and 7)."""
+    products = [relu(fine * upsample(coarse, fine.shape[1:3])) for fine, coarse in pairs]
+    return jnp.concatenate(products, -1)
 
 
 class ChannelGate(nn.Module):
@@ -22,9 +30,10 @@ class ChannelGate(nn.Module):
     @nn.compact
     def __call__(self, x: Array, top: Array) -> Array:
         pooled = top.astype(jnp.float32).mean((1, 2), keepdims=True).astype(top.dtype)
-        hidden = nn.relu(Conv(self.width, 1, name="squeeze")(pooled))
-        weights = nn.sigmoid(Conv(self.width, 1, name="excite")(hidden))  # eq. 11 and 13
-        return ConvBN(self.width, 1, name="project")(x) * weights  # eq. 12, 14 and 15
+        hidden = relu(Conv(self.width, 1, name="squeeze")(pooled))
+        excited = Conv(self.width, 1, name="excite")(hidden).astype(jnp.float32)
+        projected = ConvBN(self.width, 1, name="project")(x)
+        return projected * spread(nn.sigmoid(excited), projected)  # eq. 11-15
 
 
 class GlobalContextFlow(nn.Module):
@@ -68,17 +77,16 @@ class FeatureInterweavedAggregation(nn.Module):
 
     @nn.compact
     def __call__(self, low: Array, high: Array, context: Array | None) -> Array:
-        size = low.shape[1:3]
         low = ConvBN(self.width, self.low_kernel, name="low")(low)
         high = ConvBN(self.width, name="high")(high)
         detail_mask = Conv(self.width, name="detail_mask")(low)  # eq. 3
-        semantic_mask = upsample(Conv(self.width, name="semantic_mask")(high), size)  # eq. 1
-        products = [detail_mask * upsample(high, size), semantic_mask * low]  # eq. 4 and 2
+        semantic_mask = Conv(self.width, name="semantic_mask")(high)  # eq. 1
+        pairs = [(detail_mask, high), (low, semantic_mask)]  # eq. 4 and 2
         if context is not None:
             context = ConvBN(self.width, name="context")(context)
-            context_mask = upsample(Conv(self.width, name="context_mask")(context), size)  # eq. 5
-            products.append(context_mask * low)  # eq. 6
-        return ConvBN(self.width, name="fuse")(nn.relu(jnp.concatenate(products, -1)))  # eq. 7
+            context_mask = Conv(self.width, name="context_mask")(context)  # eq. 5
+            pairs.append((low, context_mask))  # eq. 6
+        return ConvBN(self.width, name="fuse")(interweave(pairs))  # eq. 7
 
 
 class ConcatAggregation(nn.Module):

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from jax.typing import DTypeLike
 
-from gcpa_jax.layers import EPSILON
+from gcpa_jax.ops.batch_norm import EPSILON
 
 
 def fold(
     variables: Mapping[str, Any], *, platform: str | None = None, dtype: DTypeLike = np.float32
 ) -> dict[str, Any]:
-    """Merge each `ConvBN`'s statistics into its filters and bias, and cast kernels to `dtype`.
+    """Merge each `ConvBN`'s statistics into its filters and bias, and cast both to `dtype`.
 
     For the `platform` "cpu" or "gpu", filters are also laid out for its fastest convolution.
     Flax's own layers keep their variables, so a network may mix them in.
@@ -25,7 +25,7 @@ def fold(
         for name, child in params.items():
             if isinstance(child, Mapping):
                 folded[name], unfolded[name] = visit(child, statistics.get(name, {}))
-            elif name == "kernel":
+            elif name == "kernel" or (name == "bias" and "kernel" in params):
                 folded[name] = np.asarray(child, dtype)
         return folded, unfolded
 
@@ -43,4 +43,4 @@ def _fold_convolution(
     if platform == "gpu":
         filters = filters.transpose(3, 0, 1, 2)  # or cuDNN has them transposed on every call
     name = f"filters_{platform}" if platform in ("cpu", "gpu") else "filters"
-    return {name: np.ascontiguousarray(filters, dtype), "bias": bias}
+    return {name: np.ascontiguousarray(filters, dtype), "bias": np.asarray(bias, dtype)}

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array, lax, random
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from gcpa_jax.augmentation import Augmentation
 from gcpa_jax.losses import Loss
-from gcpa_jax.ops import REPLICAS
+from gcpa_jax.ops import REPLICAS, true_precision
 
 
 class TrainState(NamedTuple):
@@ -20,6 +22,12 @@ class TrainState(NamedTuple):
     step: Any
     variables: dict[str, Any]
     optimizer: Any
+
+
+def replicate(state: TrainState) -> TrainState:
+    """Place a state as the step returns it, so that the first step compiles for all the others."""
+    mesh = Mesh(np.array(jax.local_devices()), (REPLICAS,))
+    return jax.device_put(state, NamedSharding(mesh, PartitionSpec()))
 
 
 def make_train_step(
@@ -46,17 +54,20 @@ def make_train_step(
         keys = jax.vmap(random.fold_in, (None, 0))(augment_key, places)
         examples = jax.vmap(augment)(keys, batch.astype(jnp.float32))
 
+        images = normalize(examples[..., :3])
+
         def objective(params: Any) -> tuple[Array, Any]:
             logits, statistics = network.apply(
                 {**state.variables, "params": params},
-                normalize(examples[..., :3]),
+                images,
                 mutable=[] if freeze_batch_norm else ["batch_stats"],
                 rngs={"dropout": random.fold_in(dropout_key, replica)},
             )
             return loss(logits, examples[..., 3] / 255), statistics
 
         params = state.variables["params"]
-        (value, statistics), gradients = jax.value_and_grad(objective, has_aux=True)(params)
+        with true_precision(images.dtype):
+            (value, statistics), gradients = jax.value_and_grad(objective, has_aux=True)(params)
         value, gradients = lax.pmean((value, gradients), REPLICAS)
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
         params = optax.apply_updates(params, updates)

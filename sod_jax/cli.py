@@ -11,7 +11,7 @@ import click
 
 from sod_jax import __version__
 from sod_jax.errors import SodError, first_line
-from sod_jax.runtime import configure
+from sod_jax.runtime import PRECISIONS, configure
 
 PATH = click.Path(path_type=Path)
 MODEL_HELP = "default, hpca, hpca-refined, center, a run folder, a weights file or hf://OWNER/REPO."
@@ -21,6 +21,12 @@ overwrite_option = click.option(
 )
 batch_option = click.option(
     "--batch-size", type=click.IntRange(1), help="Images to a device; lower it if memory runs out."
+)
+precision_option = click.option(
+    "--precision",
+    type=click.Choice(PRECISIONS),
+    default="auto",
+    help="What networks compute in.  [default: bfloat16 on accelerators that have it]",
 )
 foreground_option = click.option(
     "--foreground", metavar="LABELS", help="Which mask labels count: 1,2 or '#ff0000', any, alpha."
@@ -78,6 +84,7 @@ main.command_class = Command
     default="map",
     show_default=True,
 )
+@precision_option
 @batch_option
 @overwrite_option
 def predict(
@@ -85,6 +92,7 @@ def predict(
     out: Path,
     model: str,
     output_format: str,
+    precision: str,
     batch_size: int | None,
     overwrite: bool,
 ) -> None:
@@ -96,7 +104,7 @@ def predict(
     from sod_jax.models.loading import load
     from sod_jax.prediction.writing import write_predictions
 
-    predictor = load(model)
+    predictor = load(model, precision=precision)
     predictor.batch_size = batch_size
     written = write_predictions(predictor, jobs, output_format)
     click.echo(f"wrote {written} file(s) to {out}")
@@ -164,6 +172,7 @@ def train(
 @foreground_option
 @click.option("--image-key", default="image", help="The photo's feature in a TFDS dataset.")
 @click.option("--mask-key", default="mask", help="The mask's feature in a TFDS dataset.")
+@precision_option
 @batch_option
 @overwrite_option
 def evaluate(

@@ -8,11 +8,14 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
+from sod_jax.errors import SodError
+
 logger = logging.getLogger(__name__)
 
+PRECISIONS = ("auto", "float32", "bfloat16")
 NVIDIA_DEVICE = Path("/dev/nvidiactl")
 # Replay a network's many small kernels as one CUDA graph.
-_GPU_FLAGS = "--xla_gpu_enable_command_buffer=+CUDNN,+CONVOLUTION --xla_gpu_graph_min_graph_size=1"
+GPU_FLAGS = "--xla_gpu_enable_command_buffer=+CUDNN,+CONVOLUTION --xla_gpu_graph_min_graph_size=1"
 
 
 def cache_folder(purpose: str) -> Path:
@@ -30,7 +33,7 @@ def configure() -> None:
     # OpenBLAS's idle threads spin, and take the cores from XLA's.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if NVIDIA_DEVICE.exists():
-        os.environ.setdefault("XLA_FLAGS", _GPU_FLAGS)
+        os.environ.setdefault("XLA_FLAGS", GPU_FLAGS)
         _mention_idle_gpu()
 
     import jax
@@ -40,7 +43,10 @@ def configure() -> None:
             jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
         except OSError as error:
             logger.warning("compiling without a cache (%s); set SOD_CACHE to a folder", error)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        # JAX's own value is one second, which would leave most of our programs uncached.
+        option = "jax_persistent_cache_min_compile_time_secs"
+        if option.upper() not in os.environ and jax.config.values[option] == 1:
+            jax.config.update(option, 0)
 
 
 @cache
@@ -59,8 +65,11 @@ def compute_dtype(precision: str = "auto") -> Any:
     import jax
     import jax.numpy as jnp
 
+    from gcpa_jax.ops import devices
+
+    if precision not in PRECISIONS:
+        raise SodError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
     if precision != "auto":
         return jnp.dtype(precision)
-    device = jax.local_devices()[0]
-    before_ampere = str(getattr(device, "compute_capability", "")).startswith(("5.", "6.", "7."))
-    return jnp.dtype("float32" if device.platform == "cpu" or before_ampere else "bfloat16")
+    before_ampere = (devices.cuda_capability() or 8) < 8
+    return jnp.dtype("float32" if jax.default_backend() == "cpu" or before_ampere else "bfloat16")

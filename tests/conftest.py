@@ -4,18 +4,22 @@ import tempfile
 import pytest
 from hypothesis import settings
 
+import sod_jax
+
 # Set before JAX starts. Subprocesses inherit these, and so share one compilation cache.
 _CACHE = tempfile.TemporaryDirectory(prefix="sod-tests-")
 os.environ.setdefault("SOD_CACHE", _CACHE.name)
 os.environ["TFDS_DATA_DIR"] = _CACHE.name + "/tfds"
-os.environ["JAX_PLATFORMS"] = "cpu"
-
-import sod_jax  # noqa: E402
-
-sod_jax.configure()
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    # The other tests compare bit for bit, and start many processes that would share one card.
+    if config.option.markexpr != "gpu":
+        os.environ["JAX_PLATFORMS"] = "cpu"
+    sod_jax.configure()
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +8,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 import sod_jax
+from benchmarks.timing import child_environment
 from sod_jax.cli import main
 from sod_jax.data.scenes import draw_scene
 from sod_jax.models.loading import load_weights
@@ -45,13 +45,13 @@ def sod(*arguments, code=0):
     return result.output
 
 
-def start_python(*arguments, devices=1):
+def start_python(*arguments, devices=1, **variables):
     flags = (
         {"XLA_FLAGS": f"--xla_force_host_platform_device_count={devices}"} if devices > 1 else {}
     )
     return subprocess.Popen(
         [sys.executable, *map(str, arguments)],
-        env={**os.environ, "PYTHONPATH": str(ROOT), **flags},
+        env=child_environment({**flags, **variables}),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

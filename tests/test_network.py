@@ -1,4 +1,5 @@
 from functools import partial
+from types import SimpleNamespace
 
 import flax.linen as nn
 import jax
@@ -11,8 +12,11 @@ from scipy import signal, special
 
 from gcpa_jax import ConvBN, DINOv2, GCPANet, ResNet, ops
 from gcpa_jax.folding import fold
+from gcpa_jax.ops import attention
+from gcpa_jax.ops.cpu_kernels import winograd
 from sod_jax.config import SHIPPED, load_config
 from sod_jax.models.network import build_network, variable_shapes
+from tests.fast_paths import FAST_PATHS, largest_error
 from tests.helpers import random_variables
 
 TINY_RESNET = ResNet(blocks=(1, 1, 1, 1), width=4)
@@ -71,7 +75,7 @@ def test_winograd_is_a_convolution(height, width):
     x, filters = noise(2, height, width, 3), noise(3, 3, 3, 2, seed=1)
     padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
     expected = [signal.correlate(padded, filters[None, ..., o], "valid") for o in range(2)]
-    np.testing.assert_allclose(ops.winograd(x, filters), np.concatenate(expected, -1), atol=1e-4)
+    np.testing.assert_allclose(winograd(x, filters), np.concatenate(expected, -1), atol=1e-4)
 
 
 @pytest.mark.parametrize(("shape", "features"), [((2, 15, 19, 32), 5), ((1, 31, 34, 128), 130)])
@@ -96,16 +100,40 @@ def test_whole_factor_upsampling_is_bilinear(height, width, down, across):
     np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("attend", [ops.attend, partial(ops.attend_padded, implementation="xla")])
-def test_attention_and_its_gradient_on_an_odd_length(attend):
-    inputs = [noise(2, 7, 3, 8, seed=seed) for seed in range(3)]
+@pytest.mark.parametrize("name", FAST_PATHS)
+def test_a_fast_path_equals_its_plain_function(name):
+    assert largest_error(name, jnp.float32) < 2e-5
 
-    def with_gradients(function):
-        output, backward = jax.vjp(function, *inputs)
-        return output, backward(inputs[0])
 
-    results = map(with_gradients, (attend, jax.nn.dot_product_attention))
-    jax.tree.map(partial(np.testing.assert_allclose, atol=1e-5), *results)
+def test_bias_and_gate_gradients_are_summed_in_float32():
+    network, images = GCPANet(TINY_DINO, 8), jnp.zeros((2, 32, 32, 3), jnp.bfloat16)
+    shapes = jax.eval_shape(network.init, jax.random.key(0), images)
+    program = jax.jit(jax.grad(lambda v: network.apply(v, images).sum())).lower(shapes).as_text()
+    sums = [line for line in program.splitlines() if "applies stablehlo.add" in line]
+    wide_sums = [line for line in sums if line.endswith("f32>")]
+    # Attention's own sums, which cuDNN replaces, are the only narrow ones.
+    assert len(wide_sums) > 50
+    assert [line for line in sums if line not in wide_sums and "x2x5x" not in line] == []
+
+
+@pytest.mark.parametrize(
+    ("capability", "channels", "dtype", "fused"),
+    [
+        (9.0, 64, "bfloat16", True),
+        (9.0, 64, "float32", False),
+        (9.0, 12, "bfloat16", False),
+        (8.0, 256, "bfloat16", False),
+        (7.5, 64, "bfloat16", False),
+        (None, 64, "bfloat16", False),
+    ],
+)
+def test_attention_goes_to_cudnn_only_where_it_can(monkeypatch, capability, channels, dtype, fused):
+    client = SimpleNamespace(platform_version="cuda 13000" if capability else "rocm 70000")
+    card = SimpleNamespace(client=client, compute_capability=str(capability or "gfx942"))
+    monkeypatch.setattr(jax, "local_devices", lambda: [card])
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(attention, "attend_fused", lambda *_: None)
+    assert (ops.attend(*[jnp.ones((1, 3, 1, channels), dtype)] * 3) is None) == fused
 
 
 def test_gelu_is_the_exact_one():

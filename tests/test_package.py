@@ -40,5 +40,5 @@ def test_an_idle_nvidia_card_is_mentioned_once(monkeypatch, tmp_path, caplog):
 
 
 def test_xla_knows_the_gpu_flags(monkeypatch):
-    monkeypatch.setenv("XLA_FLAGS", runtime._GPU_FLAGS)  # it aborts on a flag that it does not know
+    monkeypatch.setenv("XLA_FLAGS", runtime.GPU_FLAGS)  # it aborts on a flag that it does not know
     assert finish(start_python("-c", "import jax; print(jax.numpy.ones(2).sum())")) == "2.0\n"

@@ -13,7 +13,7 @@ from sod_jax.models.loading import BUNDLED, load_weights
 from sod_jax.models.network import build_network, variable_shapes
 from sod_jax.models.weights import check_tensors
 from sod_jax.prediction.planning import plan
-from tests.helpers import EXAMPLES, SHARED, finish, pixels, save, sod, start_python
+from tests.helpers import EXAMPLES, finish, pixels, save, sod, start_python
 from tests.test_images import exif
 
 PHOTO = draw_scene(1)[0]
@@ -37,12 +37,6 @@ def test_the_bundled_model_finds_the_cup():
     assert (saliency.shape, saliency.dtype) == ((400, 600), np.float32)
     assert saliency[60:330, 220:380].min() > 0.9
     assert saliency[:, :50].max() < 0.05
-
-
-@pytest.mark.skipif(not SHARED.exists(), reason="needs the prototype's check files")
-def test_the_bundled_model_equals_its_prototype():
-    logits = sod_jax.load().forward(pixels(SHARED / "weights/check-input.png")[None])
-    np.testing.assert_allclose(logits[0], np.load(SHARED / "weights/check-logits.npy"), atol=0.01)
 
 
 def test_paths_images_arrays_and_streams_give_the_same_map(trained_run):

@@ -10,7 +10,7 @@ from jax.typing import DTypeLike
 
 from gcpa_jax import ops
 from gcpa_jax.backbones.base import Backbone
-from gcpa_jax.layers import Conv, ConvBN
+from gcpa_jax.layers import Conv, ConvBN, Dense
 
 PATCH = 14
 STRIDE = 16  # input pixels to a token, so that tokens line up with the stem's maps
@@ -26,6 +26,24 @@ def resample_positions(positions: Array, rows: int, columns: int) -> Array:
     return jnp.concatenate([positions[:, :1], grid.reshape(1, -1, channels)], 1)
 
 
+class PatchEmbedding(nn.Module):
+    """A 14x14 convolution with stride 14, as one matrix product."""
+
+    channels: int
+
+    @nn.compact
+    def __call__(self, images: Array) -> Array:
+        count, height, width, colours = images.shape
+        shape = (PATCH, PATCH, colours, self.channels)
+        kernel = self.param("kernel", nn.linear.default_kernel_init, shape)
+        bias = self.param("bias", nn.initializers.zeros, (self.channels,))
+        grid = (count, height // PATCH, width // PATCH)
+        patches = images.reshape(count, grid[1], PATCH, grid[2], PATCH * colours).swapaxes(2, 3)
+        patches = patches.reshape(*grid, PATCH * PATCH * colours)
+        tokens = patches @ kernel.astype(images.dtype).reshape(-1, self.channels)
+        return tokens + ops.spread(bias, tokens)
+
+
 class TransformerBlock(nn.Module):
     """Attention and an MLP, computed in `dtype` and added to float32 tokens (N, T, C)."""
 
@@ -37,7 +55,7 @@ class TransformerBlock(nn.Module):
         count, length, channels = tokens.shape
 
         def dense(x: Array, features: int, name: str) -> Array:
-            return nn.Dense(features, dtype=self.dtype, name=name)(x)
+            return Dense(features, name=name)(x.astype(self.dtype))
 
         x = dense(nn.LayerNorm(name="norm1")(tokens), 3 * channels, "qkv")
         shape = (count, length, self.heads, channels // self.heads)
@@ -63,10 +81,7 @@ class VisionTransformer(nn.Module):
 
     @nn.compact
     def __call__(self, images: Array) -> list[Array]:
-        window = (PATCH, PATCH)
-        patches = nn.Conv(
-            self.channels, window, window, padding="VALID", dtype=images.dtype, name="patches"
-        )(images)
+        patches = PatchEmbedding(self.channels, name="patches")(images)
         count, rows, columns, channels = patches.shape
         small = nn.initializers.normal(0.02)
         class_token = self.param("class_token", small, (1, 1, channels))

@@ -38,6 +38,7 @@ def evaluate(
     image_key: str = "image",
     mask_key: str = "mask",
     batch_size: int | None = None,
+    precision: str = "auto",
 ) -> list[Result]:
     """Score each model, and each folder of `maps`, on each dataset.
 
@@ -61,7 +62,7 @@ def evaluate(
         [SavedMaps(x, d, shared=any(uses[p.name] > 1 for p in d.pairs)) for x in folders]
         for d in datasets
     ]
-    predictors = [x if isinstance(x, Predictor) else load(x) for x in wanted]
+    predictors = [x if isinstance(x, Predictor) else load(x, precision=precision) for x in wanted]
     for predictor in predictors:
         predictor.batch_size = batch_size or predictor.batch_size
 

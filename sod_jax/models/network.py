@@ -22,7 +22,7 @@ from gcpa_jax import (
 )
 from gcpa_jax.backbones.dinov2 import STRIDE
 from gcpa_jax.folding import fold
-from gcpa_jax.ops import normalize
+from gcpa_jax.ops import normalize, true_precision
 from sod_jax.config import ModelConfig
 from sod_jax.data.images import Size, resize_map
 from sod_jax.models.predictor import Method, Predictor
@@ -78,7 +78,8 @@ class Logits:
 
     def __call__(self, variables: Any, pixels: jax.Array) -> jax.Array:
         images = normalize(pixels, mean=self.model.mean, std=self.model.std, dtype=self.dtype)
-        logits: Any = self.network.apply(variables, images, auxiliary=False)
+        with true_precision(self.dtype):
+            logits: Any = self.network.apply(variables, images, auxiliary=False)
         return logits[0].astype(np.float32)
 
 

@@ -19,7 +19,7 @@ from gcpa_jax.augmentation import AUGMENTATIONS
 from gcpa_jax.losses import LOSSES, Loss
 from gcpa_jax.ops import normalize
 from gcpa_jax.optimizers import OPTIMIZERS, peak_rates, warmup_linear_decay
-from gcpa_jax.step import TrainState, make_train_step
+from gcpa_jax.step import TrainState, make_train_step, replicate
 from sod_jax import __version__
 from sod_jax.config import Config, dump_config, load_config
 from sod_jax.errors import SodError, explain_out_of_memory
@@ -105,27 +105,32 @@ def train(
             run, start.network, template, prepared, identity, config, best_step, best_score
         )
         optimizer = _optimizer(config, start, steps)
-        step = make_train_step(
-            start.network,
-            optimizer,
-            loss=loss or LOSSES[config.loss],
-            augment=AUGMENTATIONS[config.augmentation],
-            normalize=partial(
-                normalize,
-                mean=start.model.mean,
-                std=start.model.std,
-                dtype=compute_dtype(config.precision),
-            ),
-            seed=config.seed,
-            freeze_batch_norm=config.freeze_batch_norm,
-        )
+        step = build_step(config, start, optimizer, loss)
         with explain_out_of_memory(f"lower batch_size (now {config.batch_size}) or model.size"):
-            state = _first_state(start, optimizer, latest, config.seed)
+            state = replicate(_first_state(start, optimizer, latest, config.seed))
             final = _run_steps(config, step, state, keeper, journal)
         if journal:
             journal.close()
         _conclude(run, final, "is finished")
     return run
+
+
+def build_step(config: Config, start: Start, optimizer: Any, loss: Any, devices: Any = None) -> Any:
+    return make_train_step(
+        start.network,
+        optimizer,
+        loss=loss or LOSSES[config.loss],
+        augment=AUGMENTATIONS[config.augmentation],
+        normalize=partial(
+            normalize,
+            mean=start.model.mean,
+            std=start.model.std,
+            dtype=compute_dtype(config.precision),
+        ),
+        seed=config.seed,
+        freeze_batch_norm=config.freeze_batch_norm,
+        devices=devices,
+    )
 
 
 def _run_steps(

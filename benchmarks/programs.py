@@ -1,0 +1,89 @@
+"""The project's accelerator programs, lowered for an H100 that need not be there.
+
+Importing this module changes how JAX sees its devices, so it gets a process of its own.
+"""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sod_jax.runtime import GPU_FLAGS
+
+os.environ["JAX_PLATFORMS"] = "cpu"  # the CUDA plugin then registers without looking for a driver
+# Choosing among kernels by timing them needs a card.
+os.environ["XLA_FLAGS"] = (
+    f"{GPU_FLAGS} --xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
+)
+
+import jax
+import numpy as np
+from jax.experimental import topologies
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+import hpca_jax
+import sod_jax
+from gcpa_jax.folding import fold
+from gcpa_jax.ops import REPLICAS, devices
+from gcpa_jax.step import TrainState
+from sod_jax.metrics import image_scores, tally
+from sod_jax.models.network import Logits
+from sod_jax.runtime import compute_dtype
+from sod_jax.training import loop
+from sod_jax.training.starting import find_start
+
+_H100 = (Path(__file__).parent / "h100.txtpb").read_text()
+_CARDS = topologies.get_topology_desc(
+    platform="cuda", target_config=_H100, topology="1x1x1"
+).devices
+jax.default_backend = lambda: "gpu"
+devices.cuda_capability = lambda: 9.0
+
+
+def _on_card(tree: Any, *axes: str) -> Any:
+    sharding = NamedSharding(Mesh(np.array(_CARDS), (REPLICAS,)), PartitionSpec(*axes))
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), tree)
+
+
+def _pixels(*shape: int) -> Any:
+    return jax.ShapeDtypeStruct(shape, np.uint8)
+
+
+def _inference(name: str) -> Any:
+    start = find_start(sod_jax.load_config(name, ["pretrained=null"]), None, None)
+    variables = jax.tree.map(lambda x: np.ones(x.shape, x.dtype), start.shapes)
+    folded = fold(variables, platform="gpu", dtype=compute_dtype())
+    forward = jax.jit(Logits(start.network, start.model, compute_dtype()))
+    return forward.lower(*_on_card((folded, _pixels(32, start.model.size, start.model.size, 3))))
+
+
+def _training(name: str) -> Any:
+    config = sod_jax.load_config(name, ["pretrained=null"])
+    start = find_start(config, None, None)
+    optimizer = loop._optimizer(config, start, 1000)
+    step: Any = loop.build_step(config, start, optimizer, None, _CARDS)
+    moments = jax.eval_shape(optimizer.init, start.shapes["params"])
+    state = TrainState(np.int32(0), start.shapes, moments)
+    batch = _pixels(1, config.batch_size, start.model.size, start.model.size, 4)
+    return step.lower(_on_card(state), _on_card(batch, REPLICAS))
+
+
+def _hpca() -> Any:
+    return hpca_jax.saliency.lower(_on_card(_pixels(128, 96, 96, 3)), hpca_jax.PAPER)
+
+
+def _scorer() -> Any:
+    maps, shapes = _pixels(64, 304, 400), np.zeros((64, 2), np.int32)
+    score = jax.jit(jax.vmap(lambda *arrays: image_scores(tally(*arrays))))
+    return score.lower(*_on_card((maps, np.zeros(maps.shape, bool), shapes)))
+
+
+PROGRAMS: dict[str, Callable[[], Any]] = {
+    "default-inference": partial(_inference, "default"),
+    "paper-inference": partial(_inference, "paper"),
+    "paper-step": partial(_training, "paper"),
+    "default-step": partial(_training, "default"),
+    "hpca": _hpca,
+    "scorer": _scorer,
+}

@@ -1,0 +1,24 @@
+"""Array operations that have a fast path. Each is tested against its plain function."""
+
+from gcpa_jax.ops.attention import attend
+from gcpa_jax.ops.convolution import convolve, convolve_for_training, convolve_on_cpu
+from gcpa_jax.ops.devices import REPLICAS, replica_count, replica_mean, true_precision
+from gcpa_jax.ops.elementwise import gelu, normalize, relu, spread
+from gcpa_jax.ops.resampling import max_pool, upsample
+
+__all__ = [
+    "REPLICAS",
+    "attend",
+    "convolve",
+    "convolve_for_training",
+    "convolve_on_cpu",
+    "gelu",
+    "max_pool",
+    "normalize",
+    "relu",
+    "replica_count",
+    "replica_mean",
+    "spread",
+    "true_precision",
+    "upsample",
+]

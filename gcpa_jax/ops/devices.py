@@ -1,0 +1,35 @@
+"""What the code that is being traced will run on."""
+
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.typing import DTypeLike
+
+REPLICAS = "replicas"  # the name of the pmap axis
+
+
+def replica_count() -> int:
+    """The number of devices that share the batch; 0 outside the train step's `pmap`."""
+    with suppress(NameError):
+        return int(lax.axis_size(REPLICAS))
+    return 0
+
+
+def replica_mean(tree: Any) -> Any:
+    """Average over the devices that share the batch, if there are several."""
+    return lax.pmean(tree, REPLICAS) if replica_count() > 1 else tree
+
+
+def cuda_capability() -> float | None:
+    """The compute capability of an NVIDIA card, such as 9.0, or None on any other device."""
+    device = jax.local_devices()[0]
+    # AMD's cards are a "gpu" too.
+    return float(device.compute_capability) if "cuda" in device.client.platform_version else None
+
+
+def true_precision(dtype: DTypeLike) -> AbstractContextManager[Any]:
+    """While tracing in float32, keep accelerators from rounding products to ten bits (TF32)."""
+    return jax.default_matmul_precision("highest") if dtype == jnp.float32 else nullcontext()
