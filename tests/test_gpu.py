@@ -58,7 +58,7 @@ def test_float32_maps_equal_the_cpus_and_bfloat16_maps_are_close():
     exact, narrow = (level_differences("cpu", x) for x in ("float32", "bfloat16"))
     print(f"float32: {exact.mean()}, {exact.max()}; bfloat16: {narrow.mean()}, {narrow.max()}")
     assert exact.max() <= 1
-    assert exact.mean() < 0.002  # TF32 would move many more pixels
+    assert exact.mean() < 0.0005  # TF32 would move many more pixels
     assert exact.mean() < narrow.mean() < 1
 
 
