@@ -1,7 +1,5 @@
 """Time the project and its peers in one run, and print the ratios."""
 
-import platform
-import re
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
@@ -11,9 +9,8 @@ from tabulate import tabulate
 
 from benchmarks.timing import Timing, run_python
 from benchmarks.workloads import Row, Workloads
-from sod_jax.parallel import WORKERS
 
-GROUPS = ("inference", "training", "commands", "evaluation", "scoring")
+GROUPS = ("inference", "training", "commands", "evaluation", "scoring", "comparing")
 FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
 
 
@@ -34,26 +31,21 @@ def cells(row: Row) -> list[str]:
     ]
 
 
-def processor() -> str:
-    info = Path("/proc/cpuinfo")
-    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return name[1] if name else platform.processor()
-
-
 @click.command()
 @click.option(
     "--data", required=True, type=FOLDER, help="A dataset of real photos, such as DUTS-TE."
 )
 @click.option("--peer", type=FOLDER, help="A checkout of the authors' GCPANet.")
 @click.option("--only", multiple=True, type=click.Choice(GROUPS), help="Run only these groups.")
-def main(data: Path, peer: Path | None, only: tuple[str, ...]) -> None:
+@click.option("--quick", is_flag=True, help="Leave out the untuned peer, and a GPU's batches of 1.")
+def main(data: Path, peer: Path | None, only: tuple[str, ...], quick: bool) -> None:
     """Time sod-jax beside the authors' PyTorch network and PySODMetrics."""
     backend, devices = run_python("-m", "benchmarks.ours", "hardware").output.splitlines()[-2:]
     torch = f", torch {version('torch')}" if peer else ""
-    print(f"{WORKERS} cores of {processor()}; {devices}{torch}")
+    print(f"{devices}{torch}")
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        workloads = Workloads(data, peer, Path(scratch), gpu=backend != "cpu")
+        workloads = Workloads(data, peer, Path(scratch), gpu=backend != "cpu", quick=quick)
         for group in only or GROUPS:
             for row in getattr(workloads, group)():
                 rows.append(cells(row))

@@ -31,7 +31,8 @@ def main(data: str) -> None:
     """Score both variants with one change at a time."""
     sod_jax.configure()
     from sod_jax.models.training_free import HPCA_CONFIGS, hpca_predictor
-    from sod_jax.reporting.tables import as_markdown, make_tables
+    from sod_jax.reporting.markup import as_markdown
+    from sod_jax.reporting.tables import make_table
 
     models = [sod_jax.load("center")]
     for name, base in HPCA_CONFIGS.items():
@@ -39,7 +40,7 @@ def main(data: str) -> None:
             config = replace(base, **change)
             if config != base or not change:
                 models.append(hpca_predictor(f"{name}, {label}", config))
-    print(as_markdown(make_tables(sod_jax.evaluate(models, data, metrics=METRICS), METRICS)[0]))
+    print(as_markdown(make_table(sod_jax.evaluate(models, data, metrics=METRICS), METRICS)))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import numpy as np
 
 import sod_jax
 from benchmarks.timing import median_seconds
+from sod_jax.runtime import describe_hardware
 
 
 @click.group()
@@ -18,8 +19,7 @@ def main() -> None:
 
 @main.command()
 def hardware() -> None:
-    device = jax.devices()[0]
-    print(f"{device.platform}\n{jax.device_count()} x {device.device_kind}, jax {jax.__version__}")
+    print(f"{jax.default_backend()}\n{describe_hardware()}, jax {jax.__version__}")
 
 
 @main.command()
@@ -27,13 +27,19 @@ def hardware() -> None:
 @click.argument("file", type=Path)
 def weights(config: str, file: Path) -> None:
     """Write a config's network with random weights, which run as fast as trained ones."""
-    from sod_jax.models.weights import Weights, write_weights
-    from sod_jax.training.starting import find_start
+    from sod_jax.models.network import variable_shapes
+    from sod_jax.models.weights import Weights, encode_weights
 
-    start = find_start(sod_jax.load_config(config, ["pretrained=null"]), None, None)
-    random = np.random.default_rng(0)
-    variables = jax.tree.map(lambda x: random.random(x.shape, np.float32) / 1e3, start.shapes)
-    write_weights(file, Weights(start.model, variables))
+    model, random = sod_jax.load_config(config).model, np.random.default_rng(0)
+
+    def draw(leaf: jax.ShapeDtypeStruct) -> np.ndarray:
+        # Varied values, since a card draws less power, and so runs faster, on constant ones.
+        if leaf.ndim == 1:
+            return random.uniform(0.5, 1, leaf.shape).astype(np.float32)
+        return random.standard_normal(leaf.shape, np.float32) * (leaf.size / leaf.shape[-1]) ** -0.5
+
+    variables = jax.tree.map(draw, variable_shapes(sod_jax.build_network(model), model))
+    file.write_bytes(encode_weights(Weights(model, variables)))
 
 
 @main.command()
@@ -42,10 +48,10 @@ def weights(config: str, file: Path) -> None:
 @click.argument("batches", type=int, nargs=-1)
 def infer(model: str, photo: str, batches: tuple[int, ...]) -> None:
     """Seconds an image, with the batch already on the device."""
-    from sod_jax.data.images import read_photo, resize_photo
+    from sod_jax.imaging.reading import read_photo
 
     predictor = sod_jax.load(model)
-    image = resize_photo(read_photo(photo), predictor.method.side)
+    image = predictor.prepare(read_photo(photo))
     for batch in batches:
         pixels = jax.device_put(np.stack([image] * batch))
         step = lambda: predictor.forward(pixels)  # noqa: B023, E731

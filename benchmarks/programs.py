@@ -26,12 +26,13 @@ import hpca_jax
 import sod_jax
 from gcpa_jax.folding import fold
 from gcpa_jax.ops import REPLICAS, devices
-from gcpa_jax.step import TrainState
+from gcpa_jax.step import Examples, TrainState, make_train_step
 from sod_jax.metrics import image_scores, tally
 from sod_jax.models.network import Logits
+from sod_jax.models.variants import Variant
 from sod_jax.runtime import compute_dtype
-from sod_jax.training import loop
-from sod_jax.training.starting import find_start
+from sod_jax.training.recipes import build_recipe, step_options
+from sod_jax.training.starting import StartingPoint, find_start
 
 _H100 = (Path(__file__).parent / "h100.txtpb").read_text()
 _CARDS = topologies.get_topology_desc(
@@ -50,23 +51,29 @@ def _pixels(*shape: int) -> Any:
     return jax.ShapeDtypeStruct(shape, np.uint8)
 
 
-def _inference(name: str) -> Any:
-    start = find_start(sod_jax.load_config(name, ["pretrained=null"]), None, None)
+def _start(name: str, *overrides: str) -> tuple[Any, StartingPoint]:
+    config = sod_jax.load_config(name, ["pretrained=null", *overrides])
+    return config, find_start(config, Variant())
+
+
+def _inference(name: str, *overrides: str) -> Any:
+    _, start = _start(name, *overrides)
     variables = jax.tree.map(lambda x: np.ones(x.shape, x.dtype), start.shapes)
     folded = fold(variables, platform="gpu", dtype=compute_dtype())
     forward = jax.jit(Logits(start.network, start.model, compute_dtype()))
     return forward.lower(*_on_card((folded, _pixels(32, start.model.size, start.model.size, 3))))
 
 
-def _training(name: str) -> Any:
-    config = sod_jax.load_config(name, ["pretrained=null"])
-    start = find_start(config, None, None)
-    optimizer = loop._optimizer(config, start, 1000)
-    step: Any = loop.build_step(config, start, optimizer, None, _CARDS)
-    moments = jax.eval_shape(optimizer.init, start.shapes["params"])
-    state = TrainState(np.int32(0), start.shapes, moments)
-    batch = _pixels(1, config.batch_size, start.model.size, start.model.size, 4)
-    return step.lower(_on_card(state), _on_card(batch, REPLICAS))
+def _training(name: str, *overrides: str) -> Any:
+    config, start = _start(name, *overrides)
+    recipe, side = build_recipe(config, start, Variant(), 1000), start.model.size
+    step: Any = make_train_step(recipe, step_options(config, start.model), _CARDS)
+    moments = jax.eval_shape(recipe.optimizer.init, start.shapes["params"])
+    state = TrainState(
+        np.int32(0), start.shapes, moments, start.shapes if config.optimizer.ema else None
+    )
+    examples = Examples(_pixels(1, config.accumulate, config.batch_size, side, side, 4))
+    return step.lower(_on_card(state), _on_card(examples, REPLICAS))
 
 
 def _hpca() -> Any:
@@ -84,6 +91,20 @@ PROGRAMS: dict[str, Callable[[], Any]] = {
     "paper-inference": partial(_inference, "paper"),
     "paper-step": partial(_training, "paper"),
     "default-step": partial(_training, "default"),
+    "default-step-recomputed": partial(_training, "default", "recompute=true"),
+    "default-step-all-settings": partial(
+        _training,
+        "default",
+        "accumulate=2",
+        "optimizer.ema=0.999",
+        "rotation=10",
+        "loss=weighted_bce_iou",
+    ),
+    "mobile-step": partial(_training, "mobile"),
+    **{
+        f"{name}-step": partial(_training, "fast", f"model.backbone={name}")
+        for name in ("convnext-tiny", "swin-tiny", "pvtv2-b2")
+    },
     "hpca": _hpca,
     "scorer": _scorer,
 }

@@ -27,9 +27,10 @@ class Workloads:
     peer: Path | None
     scratch: Path
     gpu: bool
+    quick: bool
 
     def inference(self) -> Iterator[Row]:
-        batches = (32, 1) if self.gpu else (1,)
+        batches = ((32,) if self.quick else (32, 1)) if self.gpu else (1,)
         photo = next(self._link("images", 1).iterdir())
         peers = {form: self._torch(form, "infer", *batches) for form in self._forms}
         for name in ("paper", "fast", "default"):
@@ -75,7 +76,7 @@ class Workloads:
         for label, (photos, for_hpca) in cases.items():
             out = self.scratch / "out"
             peers = {
-                f"PyTorch {x}": self._torch(x, "predict", photos, out) for x in self._forms[1:]
+                f"PyTorch {x}": self._torch(x, "predict", photos, out) for x in self._forms[-1:]
             }
             for model, folder in (("default", photos), ("hpca", for_hpca)):
                 cache = f"cache-{model}"  # empty until the cold case has run
@@ -110,20 +111,43 @@ class Workloads:
             yield Row(f"`sod evaluate`, `{model}`, {count} pairs", ours)
 
     def scoring(self) -> Iterator[Row]:
-        saved = self.scratch / "saved-maps"
-        self._sod("predict", self._link("images", 5019), "--model=hpca-refined", "--out", saved)
         for count, label in ((300, ", cold"), (300, ""), (5019, ""), (50_190, "")):
             masks = self._link("masks", count, repeating=5019)
-            maps = _fill(masks.parent / "maps", sorted(saved.iterdir()), count)
+            maps = _fill(masks.parent / "maps", self._saved_maps, count)
             ours = self._sod("evaluate", "--maps", maps, "--data", masks, cache="cache-scoring")
             peers = {}
             if count <= 5019:
                 peers["PySODMetrics"] = run_python("-m", "benchmarks.metrics_peer", maps, masks)
             yield Row(f"`sod evaluate --maps`, {count} maps{label}", ours, peers)
 
+    def comparing(self) -> Iterator[Row]:
+        """Ten methods on two datasets, from files to a whole report."""
+        saved, root = self._saved_maps, self.scratch / "methods"
+        datasets = [self._link("masks", count, repeating=5019).parent for count in (5019, 1000)]
+        pairs = []
+        for dataset in datasets:
+            self._link("images", int(dataset.name), repeating=5019)
+            for method in range(10):
+                maps = _fill(root / f"method-{method}" / dataset.name, saved, int(dataset.name))
+                pairs += [maps, dataset / "masks"]
+        data = [f"--data={dataset}" for dataset in datasets]
+        ours = self._sod("evaluate", "--maps", root, *data, "--report", self.scratch / "report")
+        peer = run_python("-m", "benchmarks.metrics_peer", *pairs)
+        yield Row(
+            "`sod evaluate --report`, 10 methods on 5,019 + 1,000 maps",
+            ours,
+            {"PySODMetrics": peer},
+        )
+
+    @cached_property
+    def _saved_maps(self) -> list[Path]:
+        saved = self.scratch / "saved-maps"
+        self._sod("predict", self._link("images", 5019), "--model=hpca-refined", "--out", saved)
+        return sorted(saved.iterdir())
+
     @property
     def _forms(self) -> tuple[str, ...]:
-        return ("released", "tuned") if self.peer else ()
+        return (("tuned",) if self.quick else ("released", "tuned")) if self.peer else ()
 
     @cached_property
     def _large(self) -> Path:

@@ -1,12 +1,11 @@
-"""Random changes to one example: float32 (H, W, 4), RGB and then the mask, all in 0..255."""
-
-from collections.abc import Callable
+"""Random changes to one float32 example (H, W, C) in 0..255: RGB, the mask, and any targets."""
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax, random
+from jax.scipy.ndimage import map_coordinates
 
-Augmentation = Callable[[Array, Array], Array]
+from gcpa_jax.recipe import Augmentation
 
 
 def flip(key: Array, example: Array) -> Array:
@@ -19,7 +18,7 @@ def crop(key: Array, example: Array) -> Array:
     height, width = (round(0.9 * side) for side in example.shape[:2])
     room = jnp.array([example.shape[0] - height, example.shape[1] - width])
     top, left = random.randint(key, (2,), 0, room + 1)
-    return lax.dynamic_slice(example, (top, left, 0), (height, width, 4))
+    return lax.dynamic_slice(example, (top, left, 0), (height, width, example.shape[2]))
 
 
 def zoom(key: Array, example: Array) -> Array:
@@ -30,6 +29,16 @@ def zoom(key: Array, example: Array) -> Array:
     return jax.image.scale_and_translate(
         example, example.shape, (0, 1), 1 / share, -start / share, "linear", antialias=False
     )
+
+
+def rotate(key: Array, example: Array, *, degrees: float) -> Array:
+    """Turn about the centre by up to `degrees` either way. The corners show a mirror image."""
+    angle = jnp.radians(random.uniform(key, minval=-degrees, maxval=degrees))
+    centre = (jnp.array(example.shape[:2]) - 1) / 2
+    down, across = jnp.indices(example.shape[:2]) - centre[:, None, None]
+    rows = centre[0] + jnp.cos(angle) * down + jnp.sin(angle) * across
+    columns = centre[1] - jnp.sin(angle) * down + jnp.cos(angle) * across
+    return jax.vmap(lambda x: map_coordinates(x, [rows, columns], 1, "reflect"), 2, 2)(example)
 
 
 def jitter_colours(key: Array, example: Array) -> Array:

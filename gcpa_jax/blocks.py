@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gcpa_jax.layers import Conv, ConvBN
+from gcpa_jax.layers import Conv, ConvBN, recomputable
 from gcpa_jax.ops import relu, spread, upsample
 
 
@@ -64,6 +64,7 @@ class SelfRefinement(nn.Module):
     width: int
 
     @nn.compact
+    @recomputable
     def __call__(self, x: Array) -> Array:
         compressed = ConvBN(self.width, name="compress")(x)  # eq. 8
         return modulate(compressed, Conv(2 * self.width, name="modulation")(compressed))  # eq. 9
@@ -76,6 +77,7 @@ class FeatureInterweavedAggregation(nn.Module):
     low_kernel: int = 3  # the paper's text has 1
 
     @nn.compact
+    @recomputable
     def __call__(self, low: Array, high: Array, context: Array | None) -> Array:
         low = ConvBN(self.width, self.low_kernel, name="low")(low)
         high = ConvBN(self.width, name="high")(high)
@@ -95,6 +97,7 @@ class ConcatAggregation(nn.Module):
     width: int
 
     @nn.compact
+    @recomputable
     def __call__(self, low: Array, high: Array, context: Array | None) -> Array:
         coarse = [upsample(x, low.shape[1:3]) for x in (high, context) if x is not None]
         return ConvBN(self.width, name="fuse")(jnp.concatenate([low, *coarse], -1))

@@ -7,7 +7,6 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from gcpa_jax.backbones import Backbone
 from gcpa_jax.blocks import (
     FeatureInterweavedAggregation,
     GlobalContextFlow,
@@ -28,9 +27,18 @@ class GCPANet(nn.Module):
     """Normalised images (N, H, W, 3) -> float32 logits (heads, N, H, W), finest head first.
 
     Replace a block with `network.clone(refinement=MyBlock)`, or remove it with None.
+
+    Attributes:
+        backbone: images -> feature maps, finest first. Each map gets a stage and a head.
+        width: the decoder's channels.
+        aggregation: merges a stage's (low, high, context).
+        refinement: follows each aggregation.
+        head_attention: turns the top features into the first high-level ones.
+        context_flow: turns the top features into a stage's context.
+        shared_context: one context serves all stages, as in the paper's Table 2.
     """
 
-    backbone: Backbone
+    backbone: nn.Module
     width: int = 256
     aggregation: Block = FeatureInterweavedAggregation
     refinement: Block | None = SelfRefinement
@@ -40,7 +48,7 @@ class GCPANet(nn.Module):
 
     @nn.compact
     def __call__(self, images: Array, auxiliary: bool = True) -> Array:
-        """Without `auxiliary`, only the finest of the four heads is computed."""
+        """Without `auxiliary`, only the finest head is computed."""
         *lows, top = self.backbone(images)
         if self.head_attention:
             high = self.head_attention(self.width, name="attention")(top)

@@ -1,62 +1,40 @@
 """Training configs: YAML, read into frozen, typed classes."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
     ValidationError,
-    ValidationInfo,
     field_validator,
+    model_validator,
 )
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.error import MarkedYAMLError
 
+from sod_jax.data.dataset import DataOptions
 from sod_jax.errors import SodError, first_line
-from sod_jax.files import read_text
+from sod_jax.models.config import ModelConfig
+from sod_jax.models.inference import LARGEST_SIZE, SMALLEST_SIZE
+from sod_jax.settings import Section, describe
+from sod_jax.text import read_text
 
 SHIPPED = Path(__file__).parent / "configs"
 
+# On the line of the key, or in a list below it.
+_UNQUOTED_COLOUR = re.compile(
+    r"^\s*foreground\s*:(.*\s|(\s*-.*\n)*\s*-\s+)?#([0-9a-f]{3}){1,2}\s*(,|#|\]|$)",
+    re.IGNORECASE | re.MULTILINE,
+)
+
 Share = Annotated[float, Field(ge=0, lt=1)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
-    )
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _booleans_are_not_numbers(cls, value: Any, info: ValidationInfo) -> Any:
-        if (
-            isinstance(value, bool)
-            and cls.model_fields[str(info.field_name)].annotation is not bool
-        ):
-            raise ValueError("this is not a true-or-false setting")
-        return value
-
-
-class ModelConfig(Section):
-    """The architecture and its preprocessing. Every checkpoint and weights file holds one."""
-
-    backbone: Literal["resnet50", "resnet18", "tiny", "dinov2-small", "dinov2-base"] = "resnet50"
-    width: PositiveInt = 256
-    size: Annotated[int, Field(ge=32, le=4096)] = 320
-    mean: tuple[float, float, float] = (123.675, 116.28, 103.53)
-    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (58.395, 57.12, 57.375)
-    aggregation: Literal["fia", "concat"] = "fia"
-    refinement: bool = True
-    head_attention: bool = True
-    context: Literal["per_stage", "shared", "none"] = "per_stage"
-    low_kernel: Literal[1, 3] = 3
 
 
 class OptimizerConfig(Section):
@@ -64,9 +42,11 @@ class OptimizerConfig(Section):
     rate: PositiveFloat = 0.05
     backbone_rate: NonNegativeFloat = 0.005
     layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
+    schedule: Literal["linear", "cosine", "poly", "constant"] = "linear"
     warmup: Share = 0.5
     momentum: Share = 0.9
     weight_decay: NonNegativeFloat = 5e-4
+    ema: Share = 0.0
 
 
 class ValidationConfig(Section):
@@ -82,17 +62,27 @@ class Config(Section):
     model: ModelConfig = ModelConfig()
     pretrained: str | None = "auto"
     init: str | None = None
-    data: str | None = None
+    variant: str | None = None
+    data: str | tuple[str, ...] | None = None
     foreground: str | None = None
     image_key: str = "image"
     mask_key: str = "mask"
+    targets: tuple[str, ...] = ()
+    teacher: str | None = None
+    teacher_weight: Annotated[float, Field(ge=0, le=1)] = 0.5
+    unlabelled: str | None = None
     batch_size: PositiveInt = 32
+    accumulate: PositiveInt = 1
     epochs: PositiveFloat = 30.0
     steps: PositiveInt | None = None
     optimizer: OptimizerConfig = OptimizerConfig()
-    loss: Literal["bce", "bce_iou"] = "bce"
+    loss: Literal["bce", "bce_iou", "weighted_bce_iou"] = "bce"
     augmentation: Literal["paper", "modern", "none"] = "paper"
+    rotation: Annotated[float, Field(ge=0, le=180)] = 0.0
+    scales: Annotated[tuple[PositiveFloat, ...], Field(min_length=1, max_length=8)] = (1.0,)
     freeze_batch_norm: bool = False
+    freeze_encoder: bool = False
+    recompute: bool = False
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     validation: ValidationConfig = ValidationConfig()
@@ -104,9 +94,52 @@ class Config(Section):
     def _join_labels(cls, value: Any) -> Any:
         return ",".join(map(str, value)) if isinstance(value, list) else value
 
+    @field_validator("targets", "scales", mode="before")
+    @classmethod
+    def _split_at_commas(cls, value: Any) -> Any:
+        return value if isinstance(value, list | tuple) else re.split(r"\s*,\s*", str(value))
+
+    @model_validator(mode="after")
+    def _settings_agree(self) -> Self:
+        if self.unlabelled and (not self.teacher or self.targets):
+            raise ValueError("unlabelled photos need a teacher, and cannot have targets")
+        if self.freeze_encoder and (self.rotation or len(self.scales) > 1):
+            raise ValueError(
+                "freeze_encoder computes features once, so it has no rotation and one scale"
+            )
+        return self
+
+    @property
+    def data_options(self) -> DataOptions:
+        """How its datasets are read."""
+        return DataOptions(self.foreground, self.image_key, self.mask_key, self.targets)
+
+    @property
+    def step_size(self) -> int:
+        """The examples of one update."""
+        return self.batch_size * self.accumulate
+
+    def training_sides(self, size: int) -> list[int]:
+        """The side of each of `scales`, for a model of this size."""
+
+        def side(scale: float) -> int:
+            if scale >= SMALLEST_SIZE:
+                return round(scale)
+            return size if scale == 1 else max(round(scale * size / 16) * 16, SMALLEST_SIZE)
+
+        sides = sorted({side(scale) for scale in self.scales})
+        if sides[-1] > LARGEST_SIZE:
+            raise SodError(f"scales reach {sides[-1]} pixels; the limit is {LARGEST_SIZE}")
+        return sides
+
 
 def load_config(source: str | PathLike[str], overrides: Iterable[str] = ()) -> Config:
-    """Read a YAML file or a shipped config, then apply overrides such as "model.width=64"."""
+    """Read a config.
+
+    Args:
+        source: a YAML file, or the name of a shipped config.
+        overrides: changes to it, such as "model.width=64".
+    """
     path = _locate(source, Path())
     values = _read(path, ())
     for override in overrides:
@@ -114,7 +147,9 @@ def load_config(source: str | PathLike[str], overrides: Iterable[str] = ()) -> C
         if not text.strip():  # as an unset shell variable leaves it
             raise SodError(f"--set takes KEY=VALUE, not {override!r}")
         # To YAML, a colour such as #ff0000 would be a comment.
-        value: Any = text if text.startswith("#") else _parse(text, f"--set {key}")
+        value: Any = (
+            text if "#" in text and text.strip()[0] not in "'\"[{" else _parse(text, f"--set {key}")
+        )
         for part in reversed(key.strip().split(".")):
             value = {part: value}
         values = _merge(values, value)
@@ -133,18 +168,6 @@ def dump_config(config: Config) -> str:
     return "".join(lines)
 
 
-def describe(error: ValidationError) -> str:
-    """Every problem on one line, each with its key."""
-    problems = []
-    for problem in error.errors():
-        key = ".".join(map(str, problem["loc"]))
-        if problem["type"] == "extra_forbidden":
-            problems.append(f"unknown key {key}")
-        else:
-            problems.append(f"{key} cannot be {problem['input']!r} ({problem['msg']})")
-    return "; ".join(problems)
-
-
 def _locate(source: str | PathLike[str], beside: Path) -> Path:
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
     if isinstance(source, str) and source in shipped:
@@ -158,7 +181,12 @@ def _locate(source: str | PathLike[str], beside: Path) -> Path:
 def _read(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     if path.resolve() in children:
         raise SodError(f"config {path} extends itself")
-    values = _parse(read_text(path), f"config {path}")
+    text = read_text(path)
+    if _UNQUOTED_COLOUR.search(text):
+        raise SodError(
+            f"config {path}: # starts a comment, so quote colours: foreground: '#ff0000'"
+        )
+    values = _parse(text, f"config {path}")
     if not isinstance(values, dict):
         raise SodError(f"config {path} must hold 'key: value' lines")
     if "epochs" in values and values.get("steps") is not None:

@@ -12,7 +12,7 @@ class SodError(Exception):
     exit_code = 1
 
 
-def listing(names: Sequence[object], limit: int = 10) -> str:
+def some_of(names: Sequence[object], limit: int = 10) -> str:
     """The first few names, and how many more there are."""
     shown = ", ".join(str(name) for name in names[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
@@ -39,6 +39,8 @@ def explain_out_of_memory(advice: str) -> Iterator[None]:
     """Replace XLA's pages about a failed allocation with what to do about it."""
     try:
         yield
+    except MemoryError as error:
+        raise SodError(f"out of memory: {advice}") from error
     except (RuntimeError, ValueError) as error:
         if "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
             raise SodError(f"out of device memory: {advice}") from error

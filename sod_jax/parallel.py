@@ -1,19 +1,18 @@
 """Ordered parallel work in bounded memory."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
 from typing import TypeVar
 
 from tqdm import tqdm
 
+from sod_jax.runtime import CORES
+
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-WORKERS = min(_CORES or 1, 16)
+WORKERS = min(CORES, 16)
 
 
 def parallel_map(
@@ -22,25 +21,42 @@ def parallel_map(
     *,
     workers: int = WORKERS,
     ahead: int = 2,
+    weigh: Callable[[Item], int] = lambda _: 0,
+    limit: int = 0,
 ) -> Iterator[Output]:
-    """`map` on threads, at most `ahead` items a worker ahead of its reader."""
-    pending: deque[Future[Output]] = deque()
+    """`map` on threads, at most `ahead` items a worker ahead of its reader.
+
+    The items under way together `weigh` at most `limit`, unless one alone does.
+    """
+    pending: deque[tuple[Future[Output], int]] = deque()
     pool = ThreadPoolExecutor(workers)
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
+            weight = weigh(item)
+            while weight and pending and weight + sum(x[1] for x in pending) > limit:
+                yield pending.popleft()[0].result()
+            pending.append((pool.submit(function, item), weight))
             if len(pending) >= ahead * workers:
-                yield pending.popleft().result()
+                yield pending.popleft()[0].result()
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()[0].result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    """Lists of `size` items; the last may be shorter."""
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
+def batched(
+    items: Iterable[Item], size: int, *, weigh: Callable[[Item], int] = lambda _: 0, limit: int = 0
+) -> Iterator[list[Item]]:
+    """Lists of `size` items. One ends early once its items `weigh` over `limit`."""
+    batch: list[Item] = []
+    weight = 0
+    for item in items:
+        batch.append(item)
+        weight += weigh(item)
+        if len(batch) == size or weight > limit:
+            yield batch
+            batch, weight = [], 0
+    if batch:
         yield batch
 
 

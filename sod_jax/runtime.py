@@ -2,16 +2,17 @@
 
 import logging
 import os
+import platform
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
 
-from sod_jax.errors import SodError
-
 logger = logging.getLogger(__name__)
 
+CORES = (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
 PRECISIONS = ("auto", "float32", "bfloat16")
 NVIDIA_DEVICE = Path("/dev/nvidiactl")
 # Replay a network's many small kernels as one CUDA graph.
@@ -67,9 +68,18 @@ def compute_dtype(precision: str = "auto") -> Any:
 
     from gcpa_jax.ops import devices
 
-    if precision not in PRECISIONS:
-        raise SodError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
     if precision != "auto":
         return jnp.dtype(precision)
     before_ampere = (devices.cuda_capability() or 8) < 8
     return jnp.dtype("float32" if jax.default_backend() == "cpu" or before_ampere else "bfloat16")
+
+
+def describe_hardware() -> str:
+    """The devices that JAX computes on, as a table would name them."""
+    import jax
+
+    if jax.default_backend() != "cpu":
+        return f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+    info = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return f"{CORES * jax.process_count()} cores of {name[1] if name else platform.machine()}"

@@ -17,7 +17,9 @@ from gcpa_jax.ops.attention import attend_fused
 def convolve(x, filters, stride=1):
     padding = [(len(filters) // 2,) * 2] * 2
     layout = ("NHWC", "HWIO", "NHWC")
-    return lax.conv_general_dilated(x, filters, (stride, stride), padding, None, None, layout)
+    return lax.conv_general_dilated(
+        x, filters, (stride, stride), padding, None, None, layout, x.shape[3] // filters.shape[2]
+    )
 
 
 def conv_bn(x, filters, scale, bias, stride=1, relu=True):
@@ -64,6 +66,19 @@ FAST_PATHS = {
         on_each_third(jax.nn.dot_product_attention),
         [(2, 7, 3, 3 * 8)],
     ),
+    "attention to fewer keys": (
+        lambda x: ops.attend(x, x[:, :9], x[:, 9:18]),
+        lambda x: jax.nn.dot_product_attention(x, x[:, :9], x[:, 9:18]),
+        [(2, 35, 2, 64)],
+    ),
+    **{
+        f"depthwise convolution, stride {stride}": (
+            partial(ops.convolve_for_training, stride=stride),
+            partial(convolve, stride=stride),
+            [(2, 9, 8, 16), (5, 5, 1, 16)],
+        )
+        for stride in (1, 2)
+    },
     "convolution": (ops.convolve, convolve, [(2, 9, 8, 16), (3, 3, 16, 8)]),
     "cuDNN's filter layout": (
         lambda x, filters: ops.convolve(x, filters.transpose(3, 0, 1, 2), layout="OHWI"),

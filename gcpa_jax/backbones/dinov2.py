@@ -10,7 +10,7 @@ from jax.typing import DTypeLike
 
 from gcpa_jax import ops
 from gcpa_jax.backbones.base import Backbone
-from gcpa_jax.layers import Conv, ConvBN, Dense
+from gcpa_jax.layers import Conv, ConvBN, Dense, recomputable
 
 PATCH = 14
 STRIDE = 16  # input pixels to a token, so that tokens line up with the stem's maps
@@ -51,6 +51,7 @@ class TransformerBlock(nn.Module):
     dtype: DTypeLike
 
     @nn.compact
+    @recomputable
     def __call__(self, tokens: Array) -> Array:
         count, length, channels = tokens.shape
 

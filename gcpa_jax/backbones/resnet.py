@@ -4,7 +4,7 @@ import flax.linen as nn
 from jax import Array
 
 from gcpa_jax.backbones.base import Backbone
-from gcpa_jax.layers import ConvBN
+from gcpa_jax.layers import ConvBN, recomputable
 from gcpa_jax.ops import max_pool, relu
 
 
@@ -16,6 +16,7 @@ class ResidualBlock(nn.Module):
     bottleneck: bool
 
     @nn.compact
+    @recomputable
     def __call__(self, x: Array) -> Array:
         if self.bottleneck:
             y = ConvBN(self.width, 1, name="conv1")(x)

@@ -37,15 +37,16 @@ def attend_fused(implementation: Implementation, query: Array, key: Array, value
     return jax.nn.dot_product_attention(query, key, value, implementation=implementation)
 
 
-def _attend_padded(implementation: Implementation, *inputs: Array) -> Array:
-    count, length = inputs[0].shape[:2]
-    padding = ((0, 0), (0, length % 2), (0, 0), (0, 0))
+def _attend_padded(implementation: Implementation, query: Array, key: Array, value: Array) -> Array:
+    padded = [
+        jnp.pad(x, ((0, 0), (0, x.shape[1] % 2), (0, 0), (0, 0))) for x in (query, key, value)
+    ]
     return jax.nn.dot_product_attention(
-        *(jnp.pad(x, padding) for x in inputs),
-        query_seq_lengths=jnp.full(count, length + length % 2, jnp.int32),
-        key_value_seq_lengths=jnp.full(count, length, jnp.int32),
+        *padded,
+        query_seq_lengths=jnp.full(len(query), padded[0].shape[1], jnp.int32),
+        key_value_seq_lengths=jnp.full(len(query), key.shape[1], jnp.int32),
         implementation=implementation,
-    )[:, :length]
+    )[:, : query.shape[1]]
 
 
 def _forward(implementation: Implementation, *inputs: Array) -> tuple[Array, Any]:

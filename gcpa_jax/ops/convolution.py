@@ -8,34 +8,33 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from gcpa_jax.ops.cpu_kernels import filter_gradient, winograd
+from gcpa_jax.ops.cpu_kernels import depthwise, filter_gradient, winograd
 from gcpa_jax.ops.devices import replica_count
 
 
 def convolve(
-    x: Array, filters: Array, *, stride: int = 1, layout: Literal["HWIO", "OHWI"] = "HWIO"
+    x: Array,
+    filters: Array,
+    *,
+    stride: int = 1,
+    dilation: int = 1,
+    layout: Literal["HWIO", "OHWI"] = "HWIO",
 ) -> Array:
-    """Convolve (N, H, W, C), padding by half the kernel on both sides as PyTorch does."""
-    pad = filters.shape[1] // 2
+    """Convolve (N, H, W, C), in groups if the filters take only a share of the channels.
+
+    An odd kernel is padded by half on both sides, as in PyTorch. An even one is padded only as
+    far as an output of ceil(H / stride) needs, the larger part after.
+    """
+    size = filters.shape[1]
     return lax.conv_general_dilated(
         x,
         filters if filters.dtype == x.dtype else _narrow(filters, x.dtype),
         (stride, stride),
-        ((pad, pad), (pad, pad)),
+        [(size // 2 * dilation,) * 2] * 2 if size % 2 else "SAME",
+        rhs_dilation=(dilation, dilation),
         dimension_numbers=("NHWC", layout, "NHWC"),
+        feature_group_count=x.shape[3] // filters.shape[layout.index("I")],
     )
-
-
-def convolve_for_training(x: Array, filters: Array, *, stride: int = 1) -> Array:
-    """`convolve`, through the CPU kernels in both directions when it runs on one.
-
-    A custom gradient rules out forward-mode differentiation, so only the train step gets it.
-    """
-    large = x.shape[1] * x.shape[2] >= 256 and x.shape[3] >= 32 and x.dtype == jnp.float32
-    on_cpu = replica_count() > 0 and jax.default_backend() == "cpu"
-    if on_cpu and large and filters.shape[0] == 3 and stride == 1:
-        return _convolve_with_fast_gradient(x, filters)
-    return convolve(x, filters, stride=stride)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(1,))
@@ -53,6 +52,39 @@ def _keep_the_gradients_order(dtype: DTypeLike, primals: Any, tangents: Any) -> 
     return _narrow(primals[0], dtype), flat.reshape(primals[0].shape)
 
 
+def convolve_on_cpu(x: Array, filters: Array, *, stride: int = 1, dilation: int = 1) -> Array:
+    """`convolve`, by Winograd's algorithm on maps large enough to repay its transforms."""
+    _, height, width, channels = x.shape
+    large = height * width >= 1024 and min(channels, filters.shape[3]) >= 128
+    if large and _is_dense_3x3(x, filters, stride, dilation):
+        return winograd(x, filters)
+    if _is_depthwise(x, filters, dilation):
+        return depthwise(x, filters, stride)
+    return convolve(x, filters, stride=stride, dilation=dilation)
+
+
+def convolve_for_training(x: Array, filters: Array, *, stride: int = 1, dilation: int = 1) -> Array:
+    """`convolve`, through the CPU kernels in both directions when it runs on one.
+
+    A custom gradient rules out forward-mode differentiation, so only the train step gets it.
+    """
+    if replica_count() > 0 and jax.default_backend() == "cpu" and x.dtype == jnp.float32:
+        large = x.shape[1] * x.shape[2] >= 256 and x.shape[3] >= 32
+        if large and _is_dense_3x3(x, filters, stride, dilation):
+            return _convolve_with_fast_gradient(x, filters)
+        if _is_depthwise(x, filters, dilation):
+            return depthwise(x, filters, stride)
+    return convolve(x, filters, stride=stride, dilation=dilation)
+
+
+def _is_dense_3x3(x: Array, filters: Array, stride: int, dilation: int) -> bool:
+    return filters.shape[:3] == (3, 3, x.shape[3]) and stride == dilation == 1
+
+
+def _is_depthwise(x: Array, filters: Array, dilation: int) -> bool:
+    return filters.shape[2:] == (1, x.shape[3]) and len(filters) % 2 == dilation == 1
+
+
 @jax.custom_vjp
 def _convolve_with_fast_gradient(x: Array, filters: Array) -> Array:
     return convolve_on_cpu(x, filters)
@@ -65,12 +97,3 @@ def _backward(inputs: tuple[Array, Array], cotangent: Array) -> tuple[Array, Arr
 
 
 _convolve_with_fast_gradient.defvjp(lambda *inputs: (convolve_on_cpu(*inputs), inputs), _backward)
-
-
-def convolve_on_cpu(x: Array, filters: Array, *, stride: int = 1) -> Array:
-    """`convolve`, by Winograd's algorithm on maps large enough to repay its transforms."""
-    _, height, width, channels = x.shape
-    large = height * width >= 1024 and min(channels, filters.shape[3]) >= 128
-    if large and filters.shape[0] == 3 and stride == 1:
-        return winograd(x, filters)
-    return convolve(x, filters, stride=stride)

@@ -1,4 +1,4 @@
-"""3x3 convolutions as matrix products, which XLA runs well on a CPU. Use them through `ops`."""
+"""Convolutions in forms that XLA runs well on a CPU. Use them through `ops`."""
 
 from collections.abc import Sequence
 
@@ -75,3 +75,19 @@ def filter_gradient(x: Array, cotangent: Array) -> Array:
 
     zeros = jnp.zeros((9, cotangent.shape[-1], channels), x.dtype)
     return lax.scan(add, zeros, (x, cotangent))[0].swapaxes(1, 2).reshape(3, 3, channels, -1)
+
+
+def depthwise(x: Array, filters: Array, stride: int) -> Array:
+    """A convolution of each channel alone, as a sum of shifts. Filters are (K, K, 1, C), K odd."""
+    _, height, width, _ = x.shape
+    size = len(filters)
+    x = jnp.pad(x, ((0, 0), *[(size // 2, size // 2)] * 2, (0, 0)))
+
+    def add_row(total: Array, row: Array) -> tuple[Array, None]:
+        strip = lax.dynamic_slice_in_dim(x, row, height, 1)[:, ::stride]
+        for column in range(size):
+            total += strip[:, :, column : column + width : stride] * filters[row, column]
+        return total, None
+
+    zeros = jnp.zeros_like(x[:, :height:stride, :width:stride])
+    return lax.scan(add_row, zeros, jnp.arange(size))[0]

@@ -1,13 +1,33 @@
 """The one dataset interface."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from sod_jax.data.images import Record
-from sod_jax.data.masks import Mask, read_mask
-from sod_jax.errors import SodError
+import numpy as np
+
+from sod_jax.imaging.depth import MASK_SCALES, to_8_bit
+from sod_jax.imaging.maps import read_map
+from sod_jax.imaging.masks import Mask, align, read_mask
+from sod_jax.imaging.reading import Record
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """How to read a dataset.
+
+    Attributes:
+        foreground: which of the masks' labels count, as `--foreground` takes it.
+        image_key: the photo's feature in a TFDS dataset.
+        mask_key: the mask's feature in a TFDS dataset.
+        targets: further folders beside the masks, such as "edges".
+    """
+
+    foreground: str | None = None
+    image_key: str = "image"
+    mask_key: str = "mask"
+    targets: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +35,7 @@ class Pair:
     name: str  # the relative path, without the extension
     photo: Path | Record | None  # None in a set of masks alone
     mask: Path | Record
+    targets: tuple[Path, ...] = ()  # in the order of `DataOptions.targets`
 
     def require_photo(self) -> Path | Record:
         assert self.photo is not None, "opened without photos"
@@ -28,19 +49,37 @@ class Dataset:
     name: str
     origin: str  # tells this set from others of the same name
     pairs: Sequence[Pair]
-    foreground: str | None = None
+    options: DataOptions = DataOptions()
+    other_files: Sequence[Path] = ()  # of the same folder: its lists, and its other splits
 
     def __len__(self) -> int:
         return len(self.pairs)
 
     def read_mask(self, pair: Pair) -> Mask:
-        return read_mask(pair.mask, photo=pair.photo, labels=self.foreground)
+        return read_mask(pair.mask, photo=pair.photo, labels=self.options.foreground)
 
-    def refuse_as_output(self, path: Path) -> None:
-        """No output replaces an input, even with --overwrite."""
-        files = (x for pair in self.pairs for x in (pair.photo, pair.mask) if isinstance(x, Path))
-        if path.exists() and any(path.samefile(file) for file in files):
-            raise SodError(f"{path} is part of {self.name}; name another file")
+    def read_targets(self, pair: Pair) -> list[np.ndarray]:
+        """The pair's further targets, as uint8 (H, W)."""
+        found = [Mask(to_8_bit(read_map(path), MASK_SCALES), "grey") for path in pair.targets]
+        return [
+            align(target, path, pair.require_photo()).values
+            for target, path in zip(found, pair.targets, strict=True)
+        ]
+
+    def files(self) -> Iterator[Path]:
+        """Every file of the dataset, none of which an output may replace."""
+        yield from self.other_files
+        for pair in self.pairs:
+            yield from (x for x in (pair.photo, pair.mask, *pair.targets) if isinstance(x, Path))
 
     def subset(self, indices: Sequence[int]) -> Self:
         return replace(self, pairs=[self.pairs[index] for index in indices])
+
+
+def concatenate(datasets: Sequence[Dataset]) -> Dataset:
+    """Several sets, which were opened with the same options, as one."""
+    if len(datasets) == 1:
+        return datasets[0]
+    pairs = [replace(pair, name=f"{x.name}/{pair.name}") for x in datasets for pair in x.pairs]
+    name, origin = (" + ".join(getattr(x, key) for x in datasets) for key in ("name", "origin"))
+    return Dataset(name, origin, pairs, datasets[0].options)

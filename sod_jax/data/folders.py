@@ -1,116 +1,144 @@
-"""Datasets in the folder layouts that people download."""
+"""A folder, or one of its splits, as a dataset."""
 
 import logging
-import re
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
-from sod_jax.data.dataset import Dataset, Pair
-from sod_jax.data.listing import JPEG_SUFFIXES, by_name, find_images, is_clutter, normal_form
-from sod_jax.errors import SodError, listing
-from sod_jax.files import read_text
+from sod_jax.data import splits
+from sod_jax.data.dataset import DataOptions, Dataset, Pair
+from sod_jax.data.layouts import Files, find_files
+from sod_jax.data.splits import Split
+from sod_jax.errors import SodError, some_of
 
 logger = logging.getLogger(__name__)
 
-Purpose = Literal["train", "test", "all"]
-Index = dict[str, Path]
+Purpose = Split | Literal["all"]
 
 _LAYOUTS = "a dataset holds images/ and masks/, or JPEGs beside PNG masks, with matching names"
-_PHOTO_FOLDER = re.compile(r"(.*[-_ ])?(images?|imgs?|photos?)", re.IGNORECASE)
-_MASK_FOLDER = re.compile(r"(.*[-_ ])?(masks?|gts?|ground[-_ ]?truth)", re.IGNORECASE)
+_SUITABLE: dict[Split, tuple[Split, ...]] = {
+    "train": ("train",),
+    "val": ("val", "test"),
+    "test": ("test", "val"),
+}
 
 
-def open_folder(path: Path, *, purpose: Purpose, need_photos: bool | None) -> Dataset:
-    """Pair a folder's photos and masks. `path` may also be a list of names inside the folder."""
-    names = path if path.is_file() and path.suffix.lower() in (".txt", ".lst") else None
-    folder = path.parent if names else path
-    if not folder.is_dir():
+@dataclass(frozen=True)
+class Folder:
+    """All of a dataset folder's files, and how it divides them."""
+
+    path: Path
+    options: DataOptions
+    files: Files  # where folders make the splits, names start with `train/` and so on
+    splits: dict[Split, Files]
+    lists: list[Path]
+
+    def dataset(self, files: Files, part: str | None, need_photos: bool | None) -> Dataset:
+        """Pair up some of the files. `part` names them, if they are not all."""
+        _require_pairs(files, self.path, bool(files.photos) if need_photos is None else need_photos)
+        pairs = [
+            Pair(name, files.photos.get(name), mask, tuple(x[name] for x in files.targets.values()))
+            for name, mask in sorted(files.masks.items())
+        ]
+        is_whole = len(files.names) == len(self.files.names)
+        place = self.path.resolve() if is_whole else self.path.resolve() / str(part)
+        name = "/".join(place.parts[-1 if is_whole else -2 :])
+        return Dataset(name, str(place), pairs, self.options, [*self.lists, *self.files.paths()])
+
+
+def open_folder(
+    path: Path, options: DataOptions, *, purpose: Purpose, need_photos: bool | None
+) -> Dataset:
+    """The part of a folder that suits `purpose`. `path` may also be a list, or FOLDER:SPLIT."""
+    if path.is_file() and path.suffix.lower() in splits.LIST_SUFFIXES:
+        folder = scan(splits.folder_of(path), options, also=path)
+        listed = splits.read_list(path, folder.files.names)
+        return folder.dataset(folder.files.renamed({x: x for x in listed}), path.stem, need_photos)
+    place, _, word = str(path).rpartition(":")
+    if not path.exists() and place and (asked := splits.split_named(word)):
+        folder = scan(Path(place), options)
+        if asked not in folder.splits:
+            raise SodError(f"{place} has no {asked} split")
+        return folder.dataset(folder.splits[asked], asked, need_photos)
+
+    folder = scan(path, options)
+    if purpose == "all" or not folder.splits:
+        labelled = {x: x for x in folder.files.names if not _in_unlabelled_split(x, folder)}
+        return folder.dataset(folder.files.renamed(labelled), "labelled", need_photos)
+    if split := next((x for x in _SUITABLE[purpose] if x in folder.splits), None):
+        if split != purpose:
+            logger.warning("%s has no %s split, so its %s split is used", path, purpose, split)
+        return folder.dataset(folder.splits[split], split, need_photos)
+    only = next(iter(folder.splits))
+    raise SodError(
+        f"{path} has a {only} split but no {purpose} split; to use those pairs all the same, "
+        f"name them as {path}:{only}"
+    )
+
+
+def scan(path: Path, options: DataOptions, *, also: Path | None = None) -> Folder:
+    """Find a folder's files and splits. A list that the user names, `also`, replaces its own."""
+    if not path.is_dir():
         raise SodError(f"dataset {path} is not a folder")
-    photos, masks = _find(folder)
-    need_photos = bool(photos) if need_photos is None else need_photos
-    if not masks or (need_photos and not photos):
+    found, lists = find_files(path, options.targets), splits.find_lists(path)
+    if None not in found:
+        divided = {split: files for split, files in found.items() if split}
+        return Folder(path, options, _merge(divided), divided, lists)
+
+    files, named = found[None], splits.by_split(lists)
+    if not files.masks:
+        raise SodError(f"found no masks in {path}; {_LAYOUTS}")
+    if also and not any(also.samefile(x) for x in named.values()):
+        return Folder(path, options, files, {}, [*lists, also])
+    members = splits.read_lists(named, files.names)
+    unlisted = files.names.difference(*members.values())
+    if members and unlisted:
+        members.setdefault("train", unlisted)
+    divided = {split: files.renamed({x: x for x in names}) for split, names in members.items()}
+    return Folder(path, options, files, divided, lists)
+
+
+def _merge(divided: dict[Split, Files]) -> Files:
+    merged = Files({}, {}, {})
+    for split, files in divided.items():
+        part = files.renamed({name: f"{split}/{name}" for name in files.names})
+        merged.photos.update(part.photos)
+        merged.masks.update(part.masks)
+        for kind, index in part.targets.items():
+            merged.targets.setdefault(kind, {}).update(index)
+    return merged
+
+
+def _in_unlabelled_split(name: str, folder: Folder) -> bool:
+    """Competitions publish their test photos without masks."""
+    test = folder.splits.get("test")
+    return test is not None and not test.masks and name.startswith("test/")
+
+
+def _require_pairs(files: Files, folder: Path, need_photos: bool) -> None:
+    if not files.masks or (need_photos and not files.photos):
         wanted = "pairs of photos and masks" if need_photos else "masks"
         raise SodError(f"found no {wanted} in {folder}; {_LAYOUTS}")
-    title, asked = folder.resolve().name, names is not None
-    if names := names or _default_list(folder, purpose):
-        listed = _read_list(names, photos | masks)
-        if len(listed) < len(masks):
-            title += f"/{names.stem}"
-            if not asked and names.stem.lower() != purpose:
-                logger.warning("%s has no %s.txt, so %s is used", folder, purpose, names.name)
-        photos, masks = ({k: v for k, v in x.items() if k in listed} for x in (photos, masks))
-
-    lone_photos = [photos[name] for name in photos if name not in masks]
-    lone_masks = [masks[name] for name in masks if need_photos and name not in photos]
-    problems = [
-        f"{len(paths)} {what}: {listing([p.relative_to(folder) for p in paths])}"
-        for what, paths in (
-            ("photo(s) lack a mask", lone_photos),
-            ("mask(s) lack a photo", lone_masks),
+    if files.photos and not files.photos.keys() & files.masks.keys():
+        photo, mask = (min(x.values()).relative_to(folder) for x in (files.photos, files.masks))
+        raise SodError(
+            f"nothing pairs up in {folder}: photos have names like {photo}, and masks like {mask}; "
+            "their names must match, apart from one suffix and the extension"
         )
+    lacking = {
+        "photo(s) lack a mask": [x for name, x in files.photos.items() if name not in files.masks],
+        "mask(s) lack a photo": [
+            x for name, x in files.masks.items() if need_photos and name not in files.photos
+        ],
+    }
+    for kind, index in files.targets.items():
+        lacking[f"mask(s) lack a file in {kind}"] = [
+            x for k, x in files.masks.items() if k not in index
+        ]
+    problems = [
+        f"{len(paths)} {what}: {some_of([path.relative_to(folder) for path in paths])}"
+        for what, paths in lacking.items()
         if paths
     ]
     if problems:
-        hint = [] if photos.keys() & masks.keys() else [f"nothing pairs up; {_LAYOUTS}"]
-        raise SodError(f"unpaired files in {folder}: {'; '.join([*hint, *problems])}")
-    pairs = [Pair(name, photos.get(name), masks[name]) for name in sorted(masks)]
-    return Dataset(title, str((names or folder).resolve()), pairs)
-
-
-def _find(folder: Path) -> tuple[Index, Index]:
-    photo_folder, mask_folder = (_subfolder(folder, kind) for kind in (_PHOTO_FOLDER, _MASK_FOLDER))
-    if mask_folder:
-        photos = by_name(photo_folder, find_images(photo_folder)) if photo_folder else {}
-        return photos, by_name(mask_folder, find_images(mask_folder))
-    folder = photo_folder or folder
-    files = list(find_images(folder))
-    jpegs = [path for path in files if path.suffix.lower() in JPEG_SUFFIXES]
-    others = [path for path in files if path.suffix.lower() not in JPEG_SUFFIXES]
-    if jpegs and others:
-        return by_name(folder, jpegs), by_name(folder, others)
-    return (by_name(folder, files), {}) if photo_folder else ({}, by_name(folder, files))
-
-
-def _subfolder(folder: Path, kind: re.Pattern[str]) -> Path | None:
-    found = sorted(
-        path
-        for path in folder.iterdir()
-        if kind.fullmatch(path.name) and path.is_dir() and not is_clutter(path.name)
-    )
-    if len(found) > 1:
-        raise SodError(f"{folder} has {listing([p.name for p in found])}; a dataset has only one")
-    return found[0] if found else None
-
-
-def _default_list(folder: Path, purpose: Purpose) -> Path | None:
-    lists = {p.name.lower(): p for p in folder.iterdir() if p.suffix.lower() == ".txt"}
-    wanted = {"train": ("train", "test"), "test": ("test", "train"), "all": ()}[purpose]
-    return next((lists[f"{name}.txt"] for name in wanted if f"{name}.txt" in lists), None)
-
-
-def _read_list(path: Path, known: Index) -> set[str]:
-    listed, unknown = set(), []
-    for number, line in enumerate(read_text(path).splitlines(), 1):
-        line = normal_form(line).strip().replace("\\", "/")
-        name = _match(line, known)
-        if name:
-            listed.add(name)
-        elif line and not line.startswith("#"):
-            unknown.append(f"{line!r} (line {number})")
-    if unknown:
-        raise SodError(f"{path} names files that are not there: {listing(unknown)}")
-    if not listed:
-        raise SodError(f"{path} lists no files")
-    return listed
-
-
-def _match(line: str, known: Index) -> str | None:
-    """A line holds a name, perhaps with folders before it, an extension, and more columns."""
-    for entry in (line, re.split(r"[\s,;]", line)[0]):
-        parts = PurePosixPath(entry.strip('"')).parts
-        for start in range(len(parts)):
-            relative = "/".join(parts[start:])
-            for name in (relative, relative.rpartition(".")[0]):
-                if name in known:
-                    return name
-    return None
+        raise SodError(f"unpaired files in {folder}: {'; '.join(problems)}")

@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 from PIL import Image, ImageDraw
 
-from sod_jax import __version__
 from sod_jax.data.dataset import Dataset, Pair
-from sod_jax.data.images import Record
 from sod_jax.errors import SodError
+from sod_jax.imaging.reading import Record
+from sod_jax.version import __version__
 
 
 def draw_scene(*seed: int) -> tuple[Image.Image, Image.Image]:

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from sod_jax.data.dataset import Dataset, Pair
-from sod_jax.data.images import Record, flatten, open_image, orientation_of, read_photo
-from sod_jax.data.masks import MaskAudit
+from sod_jax.data.audit import MaskAudit, remark_on
+from sod_jax.data.dataset import DataOptions, Dataset, Pair
 from sod_jax.errors import SodError, first_line, require
+from sod_jax.imaging.reading import Record, open_image, orientation_of, read_photo
+from sod_jax.imaging.resizing import flatten
 
 
 def _import_tfds() -> Any:
@@ -25,8 +26,9 @@ def _import_tfds() -> Any:
     return tfds
 
 
-def open_tfds(spec: str, *, image_key: str, mask_key: str) -> Dataset:
+def open_tfds(spec: str, options: DataOptions) -> Dataset:
     """Open NAME/SPLIT from TFDS's data folder."""
+    image_key, mask_key = options.image_key, options.mask_key
     name, _, split = spec.rpartition("/")
     if not name or not split:
         raise SodError(f"write tfds:NAME/SPLIT, not tfds:{spec}")
@@ -98,11 +100,11 @@ def build_tfds(name: str, splits: Mapping[str, Dataset]) -> Path:
             return {split: self._generate_examples(data) for split, data in splits.items()}
 
         def _generate_examples(self, dataset: Dataset) -> Iterator[tuple[str, dict[str, Any]]]:
-            audit = MaskAudit()
+            audit = MaskAudit(dataset.options.foreground)
             for pair in dataset.pairs:
                 mask = dataset.read_mask(pair)
-                audit.add(pair.name, mask)
-                photo, values = _encode_photo(pair), _encode(Image.fromarray(mask.values))
+                audit.add(pair.name, remark_on(mask))
+                photo, values = _encode_photo(pair), _encode(Image.fromarray(mask.target))
                 yield pair.name, {"image": photo, "mask": values, "name": pair.name}
             audit.conclude(dataset.name)
 
@@ -121,7 +123,10 @@ def _encode_photo(pair: Pair) -> io.BytesIO:
     source = pair.require_photo()
     photo = flatten(read_photo(source))
     with open_image(source) as image:
-        plain = (image.format, image.mode, orientation_of(image)) == ("JPEG", "RGB", 1)
+        plain = image.format == "JPEG" and (getattr(image, "mode", ""), orientation_of(image)) == (
+            "RGB",
+            1,
+        )
     return io.BytesIO(source.read_bytes()) if plain and isinstance(source, Path) else _encode(photo)
 
 

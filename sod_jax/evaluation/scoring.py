@@ -1,151 +1,199 @@
-"""Files or models in, results out."""
+"""Scoring several methods on one dataset, in one pass over its masks."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+import hashlib
+import logging
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from os import PathLike
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from sod_jax import metrics as measures
+from sod_jax.data.audit import MaskAudit, Remarks, remark_on
 from sod_jax.data.dataset import Dataset, Pair
-from sod_jax.data.images import resize_map
-from sod_jax.data.masks import Mask, MaskAudit, match_upright
-from sod_jax.data.opening import open_dataset
-from sod_jax.errors import SodError
-from sod_jax.evaluation.methods import Maps, PredictedMaps, SavedMaps
-from sod_jax.evaluation.names import HEADLINE, select_metrics
+from sod_jax.errors import SodError, some_of
 from sod_jax.evaluation.padding import BATCH, count_padded, score_padded
 from sod_jax.evaluation.results import Result
-from sod_jax.evaluation.totals import Totals
-from sod_jax.models.loading import load
-from sod_jax.models.predictor import Predictor
-from sod_jax.parallel import batched, parallel_map, progress
+from sod_jax.evaluation.sources import MapSource
+from sod_jax.evaluation.totals import Resampler, Totals
+from sod_jax.imaging.reading import read_geometry
+from sod_jax.imaging.resizing import is_sideways, resize_map, same_shape, turn_if_stored
+from sod_jax.metrics import dataset_scores
+from sod_jax.metrics.catalogue import HEADLINE, METRICS
+from sod_jax.parallel import WORKERS, batched, parallel_map, progress
 
-Location = str | PathLike[str]
+logger = logging.getLogger(__name__)
 
+Keep = Callable[[MapSource, Dataset, Pair, np.ndarray], None]
 
-def evaluate(
-    models: Location | Predictor | Sequence[Location | Predictor] = (),
-    data: Location | Sequence[Location] = (),
-    *,
-    maps: Location | Sequence[Location] = (),
-    metrics: str | Iterable[str] | None = None,
-    foreground: str | None = None,
-    image_key: str = "image",
-    mask_key: str = "mask",
-    batch_size: int | None = None,
-    precision: str = "auto",
-) -> list[Result]:
-    """Score each model, and each folder of `maps`, on each dataset.
-
-    Every input is opened and paired before anything is scored. With neither models nor maps,
-    the bundled model is scored.
-    """
-    names = select_metrics(metrics)
-    folders = [str(folder) for folder in _as_list(maps)]
-    wanted = _as_list(models) or ([] if folders else ["default"])
-    options: dict[str, Any] = {
-        "foreground": foreground,
-        "image_key": image_key,
-        "mask_key": mask_key,
-    }
-    datasets = [open_dataset(x, need_photos=bool(wanted), **options) for x in _as_list(data)]
-    if not datasets:
-        raise SodError("name a dataset to score on")
-    datasets = _name_apart(datasets)
-    uses = Counter(pair.name for dataset in datasets for pair in dataset.pairs)
-    saved = [
-        [SavedMaps(x, d, shared=any(uses[p.name] > 1 for p in d.pairs)) for x in folders]
-        for d in datasets
-    ]
-    predictors = [x if isinstance(x, Predictor) else load(x, precision=precision) for x in wanted]
-    for predictor in predictors:
-        predictor.batch_size = batch_size or predictor.batch_size
-
-    results = []
-    for dataset, saved_maps in zip(datasets, saved, strict=True):
-        methods: list[Maps] = [*(PredictedMaps(x, dataset) for x in predictors), *saved_maps]
-        taken = Counter(method.name for method in methods)
-        for index, method in enumerate(methods):
-            if taken[method.name] > 1:
-                method.name += f" ({index + 1})"
-            results.append(score(method, names, audit_masks=index == 0))
-    return results
+_PIXELS_IN_FLIGHT = 100_000_000  # of predicted maps that wait for their mask
 
 
-def _as_list(value: Any) -> list[Any]:
-    single = isinstance(value, str | PathLike | Predictor)
-    return [value] if single else list(dict.fromkeys(value))
-
-
-def _name_apart(datasets: list[Dataset]) -> list[Dataset]:
-    """Sets of one name, such as two `gt` folders, take on the parents that tell them apart."""
-    datasets = list({dataset.origin: dataset for dataset in datasets}.values())
-    depth = 1
-    while clashing := {k for k, n in Counter(x.name for x in datasets).items() if n > 1}:
-        depth += 1
-        datasets = [
-            replace(x, name="/".join(Path(x.origin).parts[1:][-depth:]))
-            if x.name in clashing
-            else x
-            for x in datasets
-        ]
-    return datasets
-
-
-class _Counted(NamedTuple):
-    name: str
-    mask: Mask
+@dataclass(frozen=True)
+class _CountedMap:
+    shape: tuple[int, ...]  # as it came
+    is_sideways: bool
     counts: np.ndarray
-    weighted_f: float
+    host_scores: dict[str, float]
 
 
-def score(maps: Maps, names: Sequence[str] = HEADLINE, *, audit_masks: bool = False) -> Result:
-    """Score one method's maps at each mask's own size."""
-    dataset, weighted = maps.dataset, "weighted_f" in names
-    totals, audit, empty = Totals(len(dataset)), MaskAudit(), 0
-    counted = maps.each(dataset.pairs, partial(_count, dataset, weighted))
-    batches = batched(progress(counted, len(dataset), f"{maps.name} on {dataset.name}"), BATCH)
+@dataclass(frozen=True)
+class _CountedPair:
+    name: str
+    shape: tuple[int, ...]
+    checksum: int
+    remarks: Remarks
+    maps: list[_CountedMap]  # one for each source
+
+
+@dataclass
+class _Shapes:
+    """How one method's maps fit their masks."""
+
+    resized: int = 0
+    sideways: list[str] = field(default_factory=list)
+    seen: set[tuple[int, ...]] = field(default_factory=set)  # up to two
+
+    def add(self, pair: _CountedPair, counted: _CountedMap) -> None:
+        self.resized += counted.shape != pair.shape
+        self.sideways += [pair.name] * counted.is_sideways
+        if len(self.seen) < 2:
+            self.seen.add(counted.shape)
+
+    def conclude(self, subject: str, images: int, masks_vary: bool) -> None:
+        count, names = len(self.sideways), some_of(self.sideways, 5)
+        at_a_networks_size = len(self.seen) == 1 and masks_vary
+        if count and not at_a_networks_size and count >= max(images / 10, min(3, images / 2)):
+            raise SodError(
+                f"{subject}: {count} of {images} maps look turned or transposed, with their mask's "
+                f"width as their height ({names}); save them the way up that the masks are"
+            )
+        if self.resized:
+            turned = f"; {count} look turned: {names}" if count and not at_a_networks_size else ""
+            logger.warning(
+                "%s: %d map(s) were resized to their mask's size%s", subject, self.resized, turned
+            )
+
+
+def score(
+    dataset: Dataset,
+    sources: Sequence[MapSource],
+    metrics: Sequence[str] = HEADLINE,
+    *,
+    audit_masks: bool = True,
+    keep: Keep | None = None,
+) -> list[Result]:
+    """Score each source's maps at each mask's own size.
+
+    Args:
+        dataset: the masks.
+        sources: the methods, all of which cover it.
+        metrics: the names of the scores.
+        audit_masks: judge the masks as a set, and say what is notable about them and the maps.
+        keep: is given each map as it came, on any thread.
+    """
+    totals, shapes = [Totals() for _ in sources], [_Shapes() for _ in sources]
+    audit, resampler = MaskAudit(dataset.options.foreground), Resampler(len(dataset))
+    digest, areas, masks_vary, first_shape = hashlib.sha256(), [], False, None
+    tasks = zip(dataset.pairs, *(source.each(dataset) for source in sources), strict=True)
+    # One more thread than cores, since each spends some time waiting for the device.
+    counted = parallel_map(
+        partial(_count, dataset, sources, metrics, keep),
+        tasks,
+        workers=WORKERS + 1,
+        ahead=16,
+        weigh=lambda task: sum(getattr(read.args[0], "size", 0) for read in task[1:]),
+        limit=_PIXELS_IN_FLIGHT,
+    )
+    batches = batched(progress(counted, len(dataset), dataset.name), BATCH)
     # On its own thread, so that decoding goes on while the first batch compiles.
-    for batch, scores in parallel_map(_score, batches, workers=1, ahead=8):
-        if weighted:
-            scores["weighted_f"] = np.array([image.weighted_f for image in batch])
-        totals.add(scores)
-        for image in batch:
-            empty += not image.counts[:, 1].any()
-            audit.add(image.name, image.mask)
+    for batch, scores in parallel_map(_score_batch, batches, workers=1, ahead=8):
+        times_drawn = resampler.draw(len(batch))
+        for total, method_scores in zip(totals, scores, strict=True):
+            total.add(method_scores, times_drawn)
+        for pair in batch:
+            counts, first_shape = pair.maps[0].counts, first_shape or pair.shape
+            areas.append(counts[:, 1].sum() / counts.sum())
+            digest.update(f"{pair.shape}{pair.checksum}".encode())
+            masks_vary |= not same_shape(pair.shape, first_shape)  # type: ignore[arg-type]
+            audit.add(pair.name, pair.remarks)
+            for method_shapes, counted_map in zip(shapes, pair.maps, strict=True):
+                method_shapes.add(pair, counted_map)
     if audit_masks:
         audit.conclude(dataset.name)
+        for source, method_shapes in zip(sources, shapes, strict=True):
+            method_shapes.conclude(f"{source.name} on {dataset.name}", len(dataset), masks_vary)
 
-    means = totals.means()
-    final, resampled = measures.dataset_scores(means), totals.resampled_scores()
-    return Result(
-        model=maps.name,
-        dataset=dataset.name,
-        images=len(dataset),
-        empty_masks=empty,
-        scores={name: None if np.isnan(final[name]) else float(final[name]) for name in names},
-        curves={name: curve for name, curve in means.items() if name.endswith("_curve")},
-        per_image=totals.per_image(),
-        resampled={name: resampled[name] for name in names if name in HEADLINE},
-        maps=maps,
-    )
+    shared: dict[str, Any] = {
+        "dataset": dataset.name,
+        "images": len(dataset),
+        "empty_masks": areas.count(0),
+        "masks_digest": digest.hexdigest()[:16],
+        "names": [pair.name for pair in dataset.pairs],
+        "areas": np.array(areas, np.float32),
+    }
+    return [
+        Result(
+            source.name,
+            resized_maps=x.resized,
+            **shared,
+            **_summarise(total, metrics),
+            **source.describe(),
+        )
+        for source, total, x in zip(sources, totals, shapes, strict=True)
+    ]
 
 
-def _count(dataset: Dataset, weighted: bool, pair: Pair, levels: np.ndarray) -> _Counted:
+def _count(
+    dataset: Dataset,
+    sources: Sequence[MapSource],
+    metrics: Sequence[str],
+    keep: Keep | None,
+    task: Any,
+) -> _CountedPair:
+    pair, *readers = task
     mask = dataset.read_mask(pair)
-    inside, (height, width) = mask.foreground, mask.values.shape
-    if pair.photo and levels.shape != inside.shape:
-        levels = match_upright(levels, pair.photo)
-    levels = resize_map(levels, (width, height))
-    counts = count_padded(levels, inside)
-    weighted_f = measures.weighted_f(levels, inside) if weighted else np.nan
-    return _Counted(pair.name, mask.summary(), counts, weighted_f)
+    inside, size = mask.foreground, mask.values.shape[::-1]
+    on_host = {name: function for name in metrics if (function := METRICS[name].function)}
+    maps = []
+    for source, read in zip(sources, readers, strict=True):
+        levels = read()
+        if keep:
+            keep(source, dataset, pair, levels)
+        if pair.photo and levels.shape != inside.shape:
+            levels = turn_if_stored(levels, *read_geometry(pair.photo))
+        fitted = resize_map(levels, size)
+        host_scores = {name: function(fitted, mask.values) for name, function in on_host.items()}
+        maps.append(
+            _CountedMap(
+                levels.shape, is_sideways(levels, size), count_padded(fitted, inside), host_scores
+            )
+        )
+    checksum = zlib.crc32(np.ascontiguousarray(mask.values).data)
+    return _CountedPair(pair.name, inside.shape, checksum, remark_on(mask), maps)
 
 
-def _score(batch: list[_Counted]) -> tuple[list[_Counted], dict[str, np.ndarray]]:
-    return batch, score_padded(np.stack([image.counts for image in batch]))
+def _score_batch(
+    batch: list[_CountedPair],
+) -> tuple[list[_CountedPair], list[dict[str, np.ndarray]]]:
+    scores = []
+    for maps in zip(*(pair.maps for pair in batch), strict=True):
+        on_host = {
+            name: np.array([x.host_scores[name] for x in maps], np.float32)
+            for name in maps[0].host_scores
+        }
+        scores.append(score_padded(np.stack([x.counts for x in maps])) | on_host)
+    return batch, scores
+
+
+def _summarise(totals: Totals, metrics: Sequence[str]) -> dict[str, Any]:
+    means, resampled = totals.means(), totals.resampled_scores()
+    final = dataset_scores(means)
+    scores = {name: None if np.isnan(final[name]) else float(final[name]) for name in metrics}
+    return {
+        "scores": scores,
+        "curves": {name: curve for name, curve in means.items() if name.endswith("_curve")},
+        "per_image": totals.per_image(),
+        "resampled": {name: resampled[name] for name in metrics if scores[name] is not None},
+    }

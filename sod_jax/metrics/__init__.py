@@ -4,9 +4,13 @@
 
     counts = tally(saliency, mask)
     mae(counts), s_measure(counts), pr_curve(counts)
+
+The others need the pixels' neighbours, so they take the map and the mask, and run on the host.
 """
 
+from sod_jax.metrics.boundaries import boundary_iou, mba
 from sod_jax.metrics.counting import Tally, tally
+from sod_jax.metrics.mattes import gradient, mse, sad
 from sod_jax.metrics.measures import (
     adaptive_scores,
     auc,
@@ -16,6 +20,7 @@ from sod_jax.metrics.measures import (
     f_measure,
     image_scores,
     mae,
+    overlap_scores,
     pr_curve,
     roc_curve,
 )
@@ -26,15 +31,21 @@ __all__ = [
     "Tally",
     "adaptive_scores",
     "auc",
+    "boundary_iou",
     "dataset_scores",
     "e_curve",
     "f_curve",
     "f_measure",
+    "gradient",
     "image_scores",
     "mae",
+    "mba",
+    "mse",
+    "overlap_scores",
     "pr_curve",
     "roc_curve",
     "s_measure",
+    "sad",
     "tally",
     "weighted_f",
 ]

@@ -1,13 +1,13 @@
 """The pass over the pixels. It counts in integers, so it is exact at any size."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from sod_jax.data.masks import THRESHOLD
+from sod_jax.levels import binarise, to_levels
 
 LEVELS = 256
 
@@ -54,20 +54,6 @@ def tally(saliency: ArrayLike, mask: ArrayLike, shape: ArrayLike | None = None) 
     bins = (below[:, None] + right + inside) * LEVELS + to_levels(saliency).astype(jnp.int32)
     counts = jnp.zeros(17 * LEVELS, jnp.int32).at[bins.ravel()].add(1, wrap_negative_indices=False)
     return Tally(counts[: 8 * LEVELS].reshape(4, 2, LEVELS))
-
-
-def to_levels(saliency: Any) -> Any:
-    """A NumPy or JAX map as whole numbers in 0..255."""
-    if jnp.issubdtype(saliency.dtype, jnp.integer):
-        return saliency if saliency.dtype == "uint8" else saliency.clip(0, 255)
-    return (saliency.astype("float32") * 255).round().clip(0, 255)
-
-
-def binarise(mask: Any) -> Any:
-    """The foreground of a NumPy or JAX mask that is boolean, 0..1 or 0..255."""
-    if mask.dtype == bool:
-        return mask
-    return (mask > THRESHOLD) | ((mask > 0.5) & (mask.max() <= 1))
 
 
 def _centre(coordinates: Array, counts: Array) -> Array:

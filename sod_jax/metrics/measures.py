@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from sod_jax.metrics.alignment import enhanced_alignment
 from sod_jax.metrics.counting import LEVELS, Tally, exact_mean
 from sod_jax.metrics.structure import s_measure
 
@@ -71,6 +72,14 @@ def adaptive_scores(tally: Tally) -> dict[str, Array]:
     }
 
 
+def overlap_scores(tally: Tally) -> dict[str, Array]:
+    """IoU and Dice of where the stretched map exceeds one half. An empty mask scores 0."""
+    low, span = tally.stretch()
+    false, true = (tally.by_class * (2 * (jnp.arange(LEVELS) - low) > span)).sum(1)
+    union = false + tally.by_class[1].sum()
+    return {"iou": true / jnp.maximum(union, 1), "dice": 2 * true / jnp.maximum(union + true, 1)}
+
+
 def image_scores(tally: Tally) -> dict[str, Array]:
     """Every number and curve of one image. Their means over a set go to `dataset_scores`."""
     precision, recall = pr_curve(tally)
@@ -80,6 +89,7 @@ def image_scores(tally: Tally) -> dict[str, Array]:
         "s_measure": s_measure(tally),
         "auc": auc(tally),
         **adaptive_scores(tally),
+        **overlap_scores(tally),
         "precision_curve": precision,
         "recall_curve": recall,
         "f_curve": f_measure(precision, recall),
@@ -135,20 +145,5 @@ def _precision_recall(tally: Tally, positives: Array) -> tuple[Array, Array]:
 
 
 def _enhanced_alignment(tally: Tally, positives: Array) -> Array:
-    false, true = positives
-    background, foreground = tally.by_class.sum(1)
-    total, selected = background + foreground, false + true
-    # Each binary image less its mean has two values, so the sum over pixels has four terms.
-    on, off = (total - selected) / total, -selected / total
-    inside, outside = background / total, -foreground / total
-    mixed = sum(
-        count * jnp.square(1 + 2 * a * b / jnp.maximum(a * a + b * b, 1e-30)) / 4
-        for count, a, b in (
-            (true, on, inside),
-            (false, on, outside),
-            (foreground - true, off, inside),
-            (background - false, off, outside),
-        )
-    )
-    uniform = jnp.where(foreground == 0, total - selected, selected)
-    return jnp.where((foreground == 0) | (background == 0), uniform, mixed) / total
+    (false, true), (background, foreground) = positives, tally.by_class.sum(1)
+    return enhanced_alignment(false, true, background, foreground)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sod_jax.metrics.counting import binarise, to_levels
+from sod_jax.levels import binarise, to_levels
 from sod_jax.metrics.measures import f_measure
 
 

@@ -5,7 +5,7 @@ import logging
 import shutil
 import uuid
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,11 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from sod_jax.errors import SodError, first_line
-from sod_jax.models.weights import Weights, check_version, checksum
+from sod_jax.models.weights import Weights, check_tensors, check_version, checksum
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LATEST, BEST = "checkpoints", "best"  # folders of a run
 KEPT = 2  # so that a damaged checkpoint has one behind it
 
@@ -31,9 +31,27 @@ class DamagedCheckpoint(SodError):
 @dataclass(frozen=True)
 class Checkpoint:
     step: int
-    weights: Weights
+    weights: Weights  # what loading the run gives: the averaged ones, if it keeps an average
     identity: dict[str, Any]  # what must not change when the run resumes
-    optimizer: Sequence[np.ndarray] = field(default_factory=list)  # the leaves of its state
+    optimizer: Mapping[str, np.ndarray] = field(default_factory=dict)  # from `name_leaves`
+    unaveraged: dict[str, Any] | None = None  # the variables that training goes on with, if others
+
+
+def name_leaves(state: Any) -> dict[str, Any]:
+    """An optimiser's state by name, such as `moments/mu/head3/bias`."""
+    leaves = jax.tree.leaves_with_path(state)
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/") or "state": x for path, x in leaves
+    }
+
+
+def restore_optimizer(shapes: Any, stored: Mapping[str, np.ndarray]) -> Any:
+    """The state that `shapes` describes, from a checkpoint's named leaves."""
+    wanted = name_leaves(shapes)
+    if stored and min(stored) == "00000":  # version 1 numbered the leaves, in this same order
+        stored = dict(zip(wanted, (stored[number] for number in sorted(stored)), strict=False))
+    check_tensors(stored, wanted, "the checkpoint's optimiser")
+    return jax.tree.unflatten(jax.tree.structure(shapes), [stored[name] for name in wanted])
 
 
 def steps_in(folder: Path) -> list[Path]:
@@ -47,9 +65,12 @@ def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     import orbax.checkpoint as ocp  # late, since importing it is slow and configures logging
 
     # NumPy trees restore on any number of devices. Flattening drops empty collections.
-    trees = {"variables": unflatten_dict(flatten_dict(checkpoint.weights.variables))}
-    if checkpoint.optimizer:
-        trees["optimizer"] = {f"{i:05d}": leaf for i, leaf in enumerate(checkpoint.optimizer)}
+    trees = {
+        "variables": unflatten_dict(flatten_dict(checkpoint.weights.variables)),
+        "optimizer": unflatten_dict(checkpoint.optimizer, sep="/"),
+        "unaveraged": unflatten_dict(flatten_dict(checkpoint.unaveraged or {})),
+    }
+    trees = {name: tree for name, tree in trees.items() if tree}
     content = {"step": checkpoint.step, "identity": checkpoint.identity}
     content |= checkpoint.weights.describe()
     checksums = {name: checksum(tree) for name, tree in trees.items()}
@@ -62,18 +83,19 @@ def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     try:
         if free < needed:  # said at once, since a save that fails midway is noisy
             raise OSError(f"the disk is too full for {needed // 10**6} MB")
-        with ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as checkpointer:
-            checkpointer.save(path, ocp.args.Composite(meta=ocp.args.JsonSave(meta), **items))
+        options = ocp.CheckpointManagerOptions(
+            preservation_policy=ocp.checkpoint_managers.LatestN(KEPT),
+            enable_async_checkpointing=False,
+        )
+        with ocp.CheckpointManager(folder.resolve(), options=options) as manager:
+            arguments = ocp.args.Composite(meta=ocp.args.JsonSave(meta), **items)
+            manager.save(checkpoint.step, args=arguments, force=True)
     except (OSError, ValueError) as error:
         remove_unfinished(folder)
         raise SodError(
             f"cannot save {path} with {free // 10**6} MB of disk free ({first_line(error)}); "
             "earlier checkpoints are intact, and the same command resumes from them"
         ) from error
-    if jax.process_index() == 0:
-        for old in steps_in(folder)[KEPT:]:
-            old.rename(f"{old}.orbax-checkpoint-tmp")  # so that a half-deleted one is never read
-        remove_unfinished(folder)
 
 
 def remove_unfinished(folder: Path) -> None:
@@ -95,7 +117,7 @@ def read_checkpoint(path: Path, *, with_optimizer: bool = False) -> Checkpoint:
 
             meta = restore("meta", ocp.args.JsonRestore())
             check_version(meta["format_version"], FORMAT_VERSION, path)
-            names = ["variables", "optimizer"] if with_optimizer else ["variables"]
+            names = meta["checksums"].keys() - {"content"} if with_optimizer else {"variables"}
             trees = {name: restore(name, ocp.args.PyTreeRestore()) for name in names}
         content = meta["content"]
         checksums = {name: checksum(tree) for name, tree in trees.items()}
@@ -104,9 +126,13 @@ def read_checkpoint(path: Path, *, with_optimizer: bool = False) -> Checkpoint:
             <= meta["checksums"].items()
         ):
             raise ValueError("its checksum does not match")
-        weights = Weights.from_description(content, trees["variables"])
-        optimizer = jax.tree.leaves(trees.get("optimizer"))
-        return Checkpoint(content["step"], weights, content["identity"], optimizer)
+        weights = Weights.from_description(
+            content, trees["variables"], f"{checksums['variables']:08x}"
+        )
+        optimizer = flatten_dict(trees.get("optimizer", {}), sep="/")
+        return Checkpoint(
+            content["step"], weights, content["identity"], optimizer, trees.get("unaveraged")
+        )
     except (SodError, MemoryError, PermissionError):
         raise
     except Exception as error:  # each of a checkpoint's files fails in its own way

@@ -3,15 +3,16 @@
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-
-import flax.linen as nn
+from typing import Any
 
 from sod_jax.errors import SodError
-from sod_jax.files import guard_output
-from sod_jax.models.loading import load_network
-from sod_jax.models.network import variant_label
-from sod_jax.models.onnx import is_own_onnx, write_onnx
-from sod_jax.models.weights import is_weights_file, write_weights
+from sod_jax.models.inference import Inference
+from sod_jax.models.loading import files_of, load_network
+from sod_jax.models.onnx import encode_onnx
+from sod_jax.models.variants import signed
+from sod_jax.models.weights import encode_weights, rounded_to_int8
+from sod_jax.outputs.guard import Guard
+from sod_jax.outputs.stamps import Stamp, blank_seal, digest, write_sealed
 
 
 def export(
@@ -19,24 +20,40 @@ def export(
     file: str | PathLike[str],
     *,
     int8: bool = False,
-    network: nn.Module | None = None,
+    size: int | None = None,
+    flip: bool = False,
+    variant: str | PathLike[str] | None = None,
+    network: Any = None,
     overwrite: bool = False,
 ) -> None:
-    """Write a trained model as FILE.safetensors, with `int8` kernels if asked, or as FILE.onnx."""
-    path = Path(file).expanduser()
+    """Write a trained model as one file.
+
+    Args:
+        model: as for `load`.
+        file: ends in .safetensors or .onnx.
+        int8: store a weights file's kernels in 8 bits.
+        size: the input's side, in place of the model's own.
+        flip: have an ONNX graph also run on the mirrored photo, and average.
+        variant: the file that a variant was trained with.
+        network: in place of that file, the Flax module, or the function that makes it.
+        overwrite: also replace a file that is not an earlier export of this model.
+    """
+    path, inference = Path(file).expanduser(), Inference(size, flip)
     kind = path.suffix.lower()
     if kind not in (".safetensors", ".onnx"):
         raise SodError(f"{path} must end in .safetensors or .onnx")
-    if int8 and kind == ".onnx":
-        raise SodError("--int8 applies to .safetensors only")
-    if path.resolve() == Path(model).expanduser().resolve():
-        raise SodError(f"{path} is the model itself; name another file")
-    guard_output(path, is_own_onnx if kind == ".onnx" else is_weights_file, overwrite=overwrite)
+    if (int8 and kind == ".onnx") or (flip and kind != ".onnx"):
+        raise SodError("--int8 applies to .safetensors only, and --flip to .onnx only")
+    module, weights = load_network(model, variant, network)
+    stamp = Stamp(digest(weights.digest))
+    Guard(files_of(model), overwrite=overwrite).require(path, stamp)
 
-    module, weights = load_network(model, network)
-    if network is not None:
-        weights = replace(weights, variant=variant_label(network))
+    weights = replace(weights, model=weights.model.resized(inference.size or weights.model.size))
     if kind == ".onnx":
-        write_onnx(path, module, weights)
+        content = encode_onnx(module, weights, flip=flip, seal=blank_seal(stamp))
     else:
-        write_weights(path, weights, int8=int8)
+        signature = signed(module, rounded_to_int8(weights) if int8 else weights).signature
+        content = encode_weights(
+            replace(weights, signature=signature), int8=int8, seal=blank_seal(stamp)
+        )
+    write_sealed(path, content)

@@ -1,8 +1,15 @@
 """Downloads from Hugging Face."""
 
+import re
 from pathlib import Path
+from urllib.parse import unquote
 
 from sod_jax.errors import SodError, first_line
+
+# A revision ends at the next slash, unless it is a full reference such as refs/pr/1.
+_ADDRESS = re.compile(
+    r"hf://(?P<repository>[^/@]+/[^/@]+)(@(?P<revision>refs/[^/]+/[^/]+|[^/]+))?(/(?P<file>.+))?"
+)
 
 
 def download(repository: str, filename: str, revision: str | None = None) -> Path:
@@ -20,9 +27,8 @@ def download(repository: str, filename: str, revision: str | None = None) -> Pat
 
 def download_model(address: str) -> Path:
     """The weights file at hf://OWNER/REPO[@REVISION][/FILE]."""
-    parts = address.removeprefix("hf://").strip("/").split("/", 2)
-    if len(parts) < 2:
+    parts = _ADDRESS.fullmatch(address.rstrip("/"))
+    if not parts:
         raise SodError(f"write hf://OWNER/REPO, not {address}")
-    name, _, revision = parts[1].partition("@")
-    filename = parts[2] if len(parts) > 2 else "model.safetensors"
-    return download(f"{parts[0]}/{name}", filename, revision or None)
+    revision = parts["revision"] and unquote(parts["revision"])
+    return download(parts["repository"], parts["file"] or "model.safetensors", revision)

@@ -1,14 +1,21 @@
 """What a MODEL argument means. Each kind imports only what it needs, for a quick start."""
 
 import logging
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sod_jax.errors import SodError
 from sod_jax.models.hub import download_model
+from sod_jax.models.inference import Inference
 from sod_jax.models.predictor import Predictor
-from sod_jax.models.training_free import HPCA_CONFIGS, center_predictor, hpca_predictor
+from sod_jax.models.training_free import (
+    HPCA_CONFIGS,
+    TRAINING_FREE,
+    center_predictor,
+    hpca_predictor,
+)
 
 if TYPE_CHECKING:
     from flax.linen import Module
@@ -17,64 +24,117 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+Location = str | PathLike[str]
+
 BUNDLED = Path(__file__).parent.parent / "weights" / "default.safetensors"
 
 
 def load(
-    model: str | PathLike[str] = "default",
+    model: Location = "default",
     *,
-    network: "Module | None" = None,
+    size: int | None = None,
+    flip: bool = False,
     precision: str = "auto",
+    variant: Location | Sequence[Location] | None = None,
+    network: Any = None,
 ) -> Predictor:
     """Load a model for prediction.
 
     Args:
         model: "default", "hpca", "hpca-refined", "center", a run folder, RUN/best, a weights
             file, a state dict of the authors' network, or "hf://OWNER/REPO".
-        network: the Flax module that a variant was trained with.
+        size: the side that a network sees photos at, in place of its own.
+        flip: also run on the mirrored photo, and average.
         precision: "float32", "bfloat16", or "auto" for bfloat16 on accelerators only.
+        variant: the file that a variant was trained with. Of several, the one that fits is used,
+            and a model that needs none runs none.
+        network: in place of a file, the Flax module, or the function that makes it.
     """
-    if model == "center":
-        return center_predictor()
-    if isinstance(model, str) and model in HPCA_CONFIGS:
-        return hpca_predictor(model, HPCA_CONFIGS[model])
+    inference = Inference(size, flip, precision)
+    if model in TRAINING_FREE:
+        if size:
+            logger.warning("%s works at its own size; the size option is for networks", model)
+        name = str(model)
+        return (
+            center_predictor()
+            if name == "center"
+            else hpca_predictor(name, HPCA_CONFIGS[name], flip=flip)
+        )
     from sod_jax.models.network import network_predictor
 
-    return network_predictor(str(model), *load_network(model, network), precision)
+    return network_predictor(str(model), *load_network(model, variant, network), inference)
 
 
 def load_network(
-    model: str | PathLike[str], network: "Module | None" = None
+    model: Location, variant: Location | Sequence[Location] | None = None, network: Any = None
 ) -> tuple["Module", "Weights"]:
-    """A network, and weights that are checked to fit it."""
-    from sod_jax.models.network import build_network, variable_shapes, variant_label
+    """A network, and weights that are checked to belong to it."""
+    from sod_jax.models.network import build_network, variable_shapes
+    from sod_jax.models.variants import Variant, gather_variant
     from sod_jax.models.weights import check_tensors
 
     weights = load_weights(model)
-    # The tests check the bundled file, which saves every first prediction half a second.
-    known_to_fit = model == "default" and network is None
-    if network is None:
-        if weights.variant:
-            raise SodError(
-                f"{model} was trained with the variant {weights.variant}; "
-                "pass that object in Python, as in sod_jax.load(model, network=...)"
-            )
-        network = build_network(weights.model)
-    elif weights.variant not in (None, variant_label(network)):
-        logger.warning(
-            "%s was trained with %s, not %s", model, weights.variant, variant_label(network)
+    if network is None and not weights.variant:
+        stock = build_network(weights.model)
+        # The tests check the bundled file, which saves every first prediction half a second.
+        if model != "default":
+            check_tensors(weights.variables, variable_shapes(stock, weights.model), model)
+        return stock, weights
+
+    files = [variant] if isinstance(variant, str | PathLike) else variant or ()
+    given = [gather_variant(x) for x in files] if network is None else [Variant(network)]
+    candidates = [x for x in given if x.network is not None]
+    fitting, problems = [], []
+    for candidate in candidates:
+        try:
+            fitting.append(_require_fit(candidate.build(weights.model), weights, model))
+        except SodError as error:
+            problems.append(f"with {candidate.file}, {error}" if candidate.file else str(error))
+    if not fitting:
+        raise SodError("; ".join(problems) or needs_variant(model, weights))
+    if len(fitting) > 1 and not weights.signature:
+        raise SodError(f"{model} fits several of the variants; give it only its own")
+    return fitting[0], weights
+
+
+def needs_variant(model: Location, weights: "Weights") -> str:
+    """What to tell a user who named a variant's weights without its code."""
+    file = weights.provenance.get("variant_file", "FILE.py")
+    return (
+        f"{model} was trained with the variant {weights.variant}; add --variant {file}, "
+        "or in Python variant= or network="
+    )
+
+
+def _require_fit(network: "Module", weights: "Weights", model: Location) -> "Module":
+    from sod_jax.models import variants
+    from sod_jax.models.network import build_network, variable_shapes
+    from sod_jax.models.weights import check_tensors
+
+    check_tensors(weights.variables, variable_shapes(network, weights.model), model)
+    signature = weights.signature
+    if not weights.variant:
+        signature = variants.signature_of(build_network(weights.model), weights)
+    label = variants.variant_label(network)
+    # Files of version 0.1 have only their label to go by.
+    if not (
+        variants.computes_the_same(network, weights, signature)
+        if signature
+        else label == weights.variant
+    ):
+        raise SodError(
+            f"{model} was trained with {weights.variant or 'the stock network'}, and this {label} "
+            "computes something else; give the code and the settings that it was trained with"
         )
-    if not known_to_fit:
-        check_tensors(weights.variables, variable_shapes(network, weights.model), model)
-    return network, weights
+    return network
 
 
-def load_weights(model: str | PathLike[str]) -> "Weights":
+def load_weights(model: Location) -> "Weights":
     """The unfolded weights of any trained model."""
     from sod_jax.models.state_dicts import read_authors_weights
     from sod_jax.models.weights import is_weights_file, read_weights
 
-    if model == "center" or model in HPCA_CONFIGS:
+    if model in TRAINING_FREE:
         raise SodError(f"{model} is training-free, so it has no weights")
     if model == "default":
         path = BUNDLED
@@ -93,3 +153,12 @@ def load_weights(model: str | PathLike[str]) -> "Weights":
     raise SodError(
         f"model {model} is not a file, a run folder, or one of: default, hpca, hpca-refined, center"
     )
+
+
+def files_of(*models: Location) -> Iterator[Path]:
+    """The local files that models are read from, which no output may replace."""
+    for model in models:
+        path = BUNDLED if model == "default" else Path(model).expanduser()
+        for part in ("checkpoints", "best") if (path / "checkpoints").is_dir() else ("",):
+            yield from (path / part).rglob("*") if model not in TRAINING_FREE else ()
+        yield path

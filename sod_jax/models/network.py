@@ -1,31 +1,31 @@
 """From a model config to a Flax network, and from its weights to a predictor."""
 
-from dataclasses import dataclass, fields
+import inspect
+from dataclasses import dataclass, replace
 from functools import partial
-from types import FunctionType
 from typing import Any
 
 import flax.linen as nn
 import jax
 import numpy as np
+from PIL import Image
 
 from gcpa_jax import (
-    Backbone,
     ConcatAggregation,
-    DINOv2,
     FeatureInterweavedAggregation,
     GCPANet,
     GlobalContextFlow,
     HeadAttention,
-    ResNet,
     SelfRefinement,
 )
-from gcpa_jax.backbones.dinov2 import STRIDE
+from gcpa_jax.backbones.catalogue import BACKBONES
 from gcpa_jax.folding import fold
 from gcpa_jax.ops import normalize, true_precision
-from sod_jax.config import ModelConfig
-from sod_jax.data.images import Size, resize_map
-from sod_jax.models.predictor import Method, Predictor
+from gcpa_jax.recipe import logits_of
+from sod_jax.imaging.resizing import resize_map
+from sod_jax.models.config import ModelConfig
+from sod_jax.models.inference import Inference
+from sod_jax.models.predictor import Predictor, Stages
 from sod_jax.models.weights import Weights
 from sod_jax.runtime import compute_dtype
 
@@ -36,17 +36,14 @@ _AGGREGATIONS: dict[tuple[str, int], Any] = {
 
 
 def build_network(model: ModelConfig) -> GCPANet:
-    """The network that a config describes. Change a part of it with `.clone(...)`."""
-    grid = -(-model.size // STRIDE)
-    backbones: dict[str, Backbone] = {
-        "resnet50": ResNet(),
-        "resnet18": ResNet(blocks=(2, 2, 2, 2), bottleneck=False),
-        "tiny": ResNet(blocks=(1, 1, 1, 1), bottleneck=False, width=8),
-        "dinov2-small": DINOv2(grid=grid),
-        "dinov2-base": DINOv2(channels=768, heads=12, grid=grid),
-    }
+    """The network that a config describes. Change a part of it with `.clone(...)`.
+
+    Args:
+        model: the `model` section of a config.
+    """
+    backbone = BACKBONES[model.backbone].module
     return GCPANet(
-        backbones[model.backbone],
+        backbone.clone(grid=model.position_grid) if hasattr(backbone, "grid") else backbone,
         width=model.width,
         aggregation=_AGGREGATIONS.get((model.aggregation, model.low_kernel), ConcatAggregation),
         refinement=SelfRefinement if model.refinement else None,
@@ -77,15 +74,20 @@ class Logits:
         return hash(self.model)  # a user's module may hold lists
 
     def __call__(self, variables: Any, pixels: jax.Array) -> jax.Array:
+        can_skip_heads = "auxiliary" in inspect.signature(type(self.network).__call__).parameters
+        options = {"auxiliary": False} if can_skip_heads else {}
+        return logits_of(self.apply(variables, pixels, **options))[0]
+
+    def apply(self, variables: Any, pixels: jax.Array, **options: Any) -> Any:
+        """Whatever `network.apply` returns for these pixels."""
         images = normalize(pixels, mean=self.model.mean, std=self.model.std, dtype=self.dtype)
         with true_precision(self.dtype):
-            logits: Any = self.network.apply(variables, images, auxiliary=False)
-        return logits[0].astype(np.float32)
+            return self.network.apply(variables, images, **options)
 
 
-def _resize_and_squash(logits: np.ndarray, size: Size) -> np.ndarray:
+def resize_and_squash(photo: Image.Image, logits: np.ndarray) -> np.ndarray:
     """The sigmoid through tanh, which cannot overflow, and in place, for large photos."""
-    saliency = resize_map(logits, size) / 2
+    saliency = resize_map(logits, photo.size) / 2
     np.tanh(saliency, out=saliency)
     saliency += 1
     saliency /= 2
@@ -93,23 +95,11 @@ def _resize_and_squash(logits: np.ndarray, size: Size) -> np.ndarray:
 
 
 def network_predictor(
-    name: str, network: nn.Module, weights: Weights, precision: str = "auto"
+    name: str, network: nn.Module, weights: Weights, inference: Inference
 ) -> Predictor:
     """Fold the weights, and lay them out for this machine."""
-    dtype = compute_dtype(precision)
+    dtype = compute_dtype(inference.precision)
     folded = fold(weights.variables, platform=jax.default_backend(), dtype=dtype)
-    forward = Logits(network, weights.model, dtype)
-    method = Method(weights.model.size, forward, _resize_and_squash, 32)
-    return Predictor(name, method, folded, weights.provenance)
-
-
-def variant_label(network: nn.Module) -> str:
-    """A name for a user's network that mentions their own parts: GCPANet(refinement=MyBlock)."""
-    parts = []
-    for field in fields(network):
-        value = getattr(network, field.name)
-        value = value.func if isinstance(value, partial) else value
-        owner = type(value) if isinstance(value, nn.Module) else value
-        if isinstance(owner, type | FunctionType) and not owner.__module__.startswith("gcpa_jax"):
-            parts.append(f"{field.name}={owner.__name__}")
-    return f"{type(network).__name__}({', '.join(parts)})"
+    stages = Stages(Logits(network, weights.model, dtype), resize_and_squash, 32)
+    settled = replace(inference, size=inference.size or weights.model.size, precision=dtype.name)
+    return Predictor(name, stages, settled, folded, weights.provenance, weights.digest)

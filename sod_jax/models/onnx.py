@@ -1,7 +1,6 @@
 """ONNX export, checked against ONNX Runtime before the file is kept."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
@@ -9,22 +8,23 @@ import jax
 import numpy as np
 
 from gcpa_jax.folding import fold
-from sod_jax import __version__
-from sod_jax.data.images import resize_photo
 from sod_jax.data.scenes import draw_scene
 from sod_jax.errors import SodError, first_line, require
-from sod_jax.files import SOFTWARE, write_bytes
+from sod_jax.imaging.resizing import resize_photo
 from sod_jax.models.network import Logits
+from sod_jax.models.predictor import Forward, WithMirror
 from sod_jax.models.weights import Weights
+from sod_jax.version import SOFTWARE, __version__
 
 TOLERANCE = 1e-3  # on probabilities, and on logits as a share of the largest
 
 
-def write_onnx(path: Path, network: nn.Module, weights: Weights) -> None:
-    """Write a graph from uint8 `images` (N, S, S, 3) to `logits` and `probabilities` (N, S, S)."""
+def encode_onnx(network: nn.Module, weights: Weights, *, flip: bool, seal: str) -> bytes:
+    """A graph from uint8 `images` (N, S, S, 3) to `logits` and `probabilities` (N, S, S)."""
     jax2onnx, runtime = (require(name, extra="onnx") for name in ("jax2onnx", "onnxruntime"))
     side, folded = weights.model.size, fold(weights.variables)
-    logits = Logits(network, weights.model, np.float32)
+    logits: Forward = Logits(network, weights.model, np.float32)
+    logits = WithMirror(logits) if flip else logits
 
     def forward(variables: Any, images: jax.Array) -> tuple[jax.Array, jax.Array]:
         output = logits(variables, images)
@@ -32,7 +32,7 @@ def write_onnx(path: Path, network: nn.Module, weights: Weights) -> None:
 
     probes = np.stack([resize_photo(draw_scene(seed)[0], side) for seed in range(2)])
     # On the CPU, both paths are plain float32 whatever accelerator this machine has.
-    with jax.default_device("cpu"), jax.default_matmul_precision("highest"):
+    with jax.default_device("cpu"):
         expected = jax.device_get(jax.jit(forward)(folded, probes))
     try:
         graph = jax2onnx.to_onnx(
@@ -43,7 +43,10 @@ def write_onnx(path: Path, network: nn.Module, weights: Weights) -> None:
             output_names=["logits", "probabilities"],
         )
         graph.producer_name, graph.producer_version = SOFTWARE, __version__
-        graph.metadata_props.add(key=SOFTWARE, value=json.dumps(weights.describe()))
+        graph.metadata_props.add(
+            key=SOFTWARE, value=json.dumps({**weights.describe(), "flip": flip})
+        )
+        graph.metadata_props.add(key="seal", value=seal)
         content = graph.SerializeToString()
         session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
         outputs = {count: session.run(None, {"images": probes[:count]}) for count in (1, 2)}
@@ -58,9 +61,4 @@ def write_onnx(path: Path, network: nn.Module, weights: Weights) -> None:
                 raise SodError(
                     "ONNX Runtime disagrees with JAX on this network; nothing is written"
                 )
-    write_bytes(path, content)
-
-
-def is_own_onnx(path: Path) -> bool:
-    """Whether `write_onnx` wrote this file."""
-    return bool(require("onnx", extra="onnx").load(path).producer_name == SOFTWARE)
+    return bytes(content)

@@ -8,19 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from gcpa_jax import DINOv2, ResNet, torch_names
-from sod_jax.config import ModelConfig
+from gcpa_jax import torch_names
+from gcpa_jax.backbones.catalogue import BACKBONES
 from sod_jax.errors import SodError, first_line, require
+from sod_jax.models.config import ModelConfig
 from sod_jax.models.hub import download
 from sod_jax.models.network import build_network, variable_shapes
 from sod_jax.models.weights import Weights, read_tensors
+from sod_jax.outputs.stamps import digest_file
 
-PRETRAINED = {
-    "resnet50": "timm/resnet50.tv_in1k",
-    "resnet18": "timm/resnet18.tv_in1k",
-    "dinov2-small": "facebook/dinov2-small",
-    "dinov2-base": "facebook/dinov2-base",
-}
 _TORCH_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt")
 _SUFFIXES = (".safetensors", *_TORCH_SUFFIXES)
 _REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+")
@@ -57,25 +53,46 @@ def read_authors_weights(path: Path) -> Weights:
     variables = _convert(
         torch_names.from_authors, state, shapes, f"{path}, as the authors' GCPANet"
     )
-    return Weights(model, variables, provenance={"converted_from": path.name})
+    return Weights(
+        model, variables, provenance={"converted_from": path.name}, digest=digest_file(path)
+    )
 
 
-def read_pretrained(source: str, backbone: Any, shapes: Mapping[str, Any]) -> dict[str, Any]:
-    """A backbone's variables, from a local file or a Hugging Face repository."""
-    if not isinstance(backbone, ResNet | DINOv2):
+def read_pretrained(
+    source: str, name: str, backbone: Any, shapes: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A backbone's variables.
+
+    Args:
+        source: a Hugging Face repository, a file, or a folder that holds `NAME.safetensors` or
+            `model.safetensors`.
+        name: the config's backbone.
+        backbone: the module to fill, which a variant may have changed.
+        shapes: its variables' shapes.
+    """
+    records = [
+        x for x in (BACKBONES[name], *BACKBONES.values()) if isinstance(backbone, type(x.module))
+    ]
+    if not records:
         raise SodError(
             "pretrained weights fit only the built-in backbones; set pretrained to null, "
             "and give your own to train() as backbone_variables"
         )
     path = Path(source).expanduser()
     if path.is_dir():
-        path /= "model.safetensors"
+        named = path / f"{name}.safetensors"
+        path = (
+            path / "model.safetensors"
+            if not named.exists() and (path / "model.safetensors").exists()
+            else named
+        )
     elif not path.exists() and _REPOSITORY.fullmatch(source) and path.suffix not in _SUFFIXES:
         path = download(source, "model.safetensors")
     if not path.is_file():
         raise SodError(f"pretrained weights {path} do not exist")
-    convert = torch_names.from_resnet if isinstance(backbone, ResNet) else torch_names.from_dinov2
-    return _convert(convert, read_state_dict(path), shapes, f"pretrained weights {source}")
+    return _convert(
+        records[0].convert, read_state_dict(path), shapes, f"pretrained weights {source}"
+    )
 
 
 def _convert(convert: Callable[..., Any], state: Any, shapes: Any, origin: str) -> dict[str, Any]:

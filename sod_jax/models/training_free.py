@@ -6,12 +6,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from PIL import Image
 
 import hpca_jax
-from sod_jax.data.images import Size, resize_map
-from sod_jax.models.predictor import Method, Predictor
+from sod_jax.imaging.resizing import resize_map
+from sod_jax.models.inference import Inference
+from sod_jax.models.predictor import Predictor, Stages
 
 HPCA_CONFIGS = {"hpca": hpca_jax.PAPER, "hpca-refined": hpca_jax.REFINED}
+TRAINING_FREE = (*HPCA_CONFIGS, "center")
 
 
 @dataclass(frozen=True)
@@ -26,18 +29,20 @@ def _center(_: Any, pixels: jax.Array) -> jax.Array:
     return jnp.broadcast_to(hpca_jax.center(pixels.shape[1]), pixels.shape[:3])
 
 
-def _resize_and_stretch(output: np.ndarray, size: Size) -> np.ndarray:
-    resized = resize_map(output, size)
+def _resize_and_stretch(photo: Image.Image, output: np.ndarray) -> np.ndarray:
+    resized = resize_map(output, photo.size)
     saliency = resized - resized.min()
     span = saliency.max()
     return np.divide(saliency, span if span > 1e-6 else np.inf, out=saliency)
 
 
-def hpca_predictor(name: str, config: hpca_jax.Config) -> Predictor:
+def hpca_predictor(name: str, config: hpca_jax.Config, *, flip: bool = False) -> Predictor:
     """HPCA with any settings."""
-    return Predictor(name, Method(config.size, _Hpca(config), _resize_and_stretch, 128))
+    stages = Stages(_Hpca(config), _resize_and_stretch, 128)
+    return Predictor(name, stages, Inference(config.size, flip, "float32"))
 
 
 def center_predictor() -> Predictor:
     """The image-blind Gaussian."""
-    return Predictor("center", Method(96, _center, _resize_and_stretch, 128))
+    stages = Stages(_center, _resize_and_stretch, 128)
+    return Predictor("center", stages, Inference(96, precision="float32"))

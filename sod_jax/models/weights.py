@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from gcpa_jax.layers import KERNEL_NAMES
-from sod_jax.config import ModelConfig
-from sod_jax.errors import SodError, first_line, listing
-from sod_jax.files import SOFTWARE, write_bytes
+from sod_jax.errors import SodError, first_line, some_of
+from sod_jax.models.config import ModelConfig
+from sod_jax.outputs.stamps import digest_file
+from sod_jax.version import SOFTWARE
 
 FORMAT_VERSION = 1
 _STEP = ":step"  # the suffix of an int8 tensor's step sizes
@@ -30,25 +31,30 @@ class Weights:
     variables: dict[str, Any]
     variant: str | None = None  # a label, when the network is a user's own object
     provenance: dict[str, Any] = field(default_factory=dict)
+    signature: list[float] | None = None  # a variant's, from `variants.signature_of`
+    digest: str = ""  # of the file or the checkpoint that they were read from
 
     def describe(self) -> dict[str, Any]:
         """Everything but the variables, as JSON values."""
-        model = self.model.model_dump(mode="json")
-        return {"model": model, "variant": self.variant, "provenance": self.provenance}
+        model = self.model.model_dump(mode="json", exclude_none=True)
+        description = {"model": model, "variant": self.variant, "provenance": self.provenance}
+        return description | ({"signature": self.signature} if self.signature else {})
 
     @staticmethod
-    def from_description(description: Mapping[str, Any], variables: dict[str, Any]) -> "Weights":
-        model = ModelConfig.model_validate(description["model"])
-        return Weights(model, variables, description["variant"], description["provenance"])
+    def from_description(
+        stored: Mapping[str, Any], variables: dict[str, Any], digest: str
+    ) -> "Weights":
+        model, signature = ModelConfig.model_validate(stored["model"]), stored.get("signature")
+        return Weights(model, variables, stored["variant"], stored["provenance"], signature, digest)
 
 
 def check_tensors(variables: Mapping[str, Any], shapes: Mapping[str, Any], origin: object) -> None:
     """Name any tensor that is missing, left over or misshapen."""
     found, wanted = flatten_dict(variables, sep="/"), flatten_dict(shapes, sep="/")
     if missing := [name for name in wanted if name not in found]:
-        raise SodError(f"{origin} lacks the tensors {listing(missing, 3)}")
+        raise SodError(f"{origin} lacks the tensors {some_of(missing, 3)}")
     if extra := [name for name in found if name not in wanted]:
-        raise SodError(f"{origin} has tensors that the network lacks: {listing(extra, 3)}")
+        raise SodError(f"{origin} has tensors that the network lacks: {some_of(extra, 3)}")
     for name, tensor in found.items():
         if tensor.shape != wanted[name].shape:
             raise SodError(
@@ -70,21 +76,39 @@ def check_version(version: int, newest: int, origin: object) -> None:
         raise SodError(f"{origin} has format version {version}; upgrade sod-jax to read it")
 
 
-def write_weights(path: Path, weights: Weights, *, int8: bool = False) -> None:
-    """Write a weights file. `int8` stores kernels with one step size to an output channel."""
+def encode_weights(weights: Weights, *, int8: bool = False, seal: str = "") -> bytes:
+    """A weights file's content. `int8` stores kernels with one step size to an output channel."""
+    description = {"format_version": FORMAT_VERSION, **weights.describe()}
+    return save(_pack(weights.variables, int8), {SOFTWARE: json.dumps(description), "seal": seal})
+
+
+def rounded_to_int8(weights: Weights) -> Weights:
+    """The weights as they read back from an `int8` file."""
+    return replace(weights, variables=_unpack(_pack(weights.variables, int8=True)))
+
+
+def _pack(variables: Mapping[str, Any], int8: bool) -> dict[str, np.ndarray]:
     tensors = {}
-    for name, tensor in flatten_dict(weights.variables, sep="/").items():
+    for name, tensor in flatten_dict(variables, sep="/").items():
         tensors[name] = tensor = np.asarray(tensor, order="C")
         if int8 and name.rpartition("/")[2] in KERNEL_NAMES:
             peak = np.abs(tensor).reshape(-1, tensor.shape[-1]).max(0)
             tensors[name + _STEP] = step = np.where(peak > 0, peak / 127, 1).astype(np.float32)
             tensors[name] = np.rint(tensor / step).astype(np.int8)
-    description = {"format_version": FORMAT_VERSION, **weights.describe()}
-    write_bytes(path, save(tensors, {SOFTWARE: json.dumps(description)}))
+    return tensors
+
+
+def _unpack(tensors: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    variables = {
+        name: tensor * tensors[name + _STEP] if tensor.dtype == np.int8 else tensor
+        for name, tensor in tensors.items()
+        if not name.endswith(_STEP)
+    }
+    return dict(unflatten_dict(variables, sep="/"))
 
 
 def is_weights_file(path: Path) -> bool:
-    """Whether `write_weights` wrote this file."""
+    """Whether this file is from `encode_weights`."""
     try:
         with safe_open(path, "numpy") as file:
             return SOFTWARE in (file.metadata() or {})
@@ -105,17 +129,12 @@ def read_tensors(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
 
 
 def read_weights(path: Path) -> Weights:
-    """Read what `write_weights` wrote."""
+    """Read a file from `encode_weights`."""
     tensors, metadata = read_tensors(path)
     try:
         description = json.loads(metadata[SOFTWARE])
         check_version(description["format_version"], FORMAT_VERSION, path)
-        variables = {
-            name: tensor * tensors[name + _STEP] if tensor.dtype == np.int8 else tensor
-            for name, tensor in tensors.items()
-            if not name.endswith(_STEP)
-        }
-        return Weights.from_description(description, unflatten_dict(variables, sep="/"))
+        return Weights.from_description(description, _unpack(tensors), digest_file(path))
     except KeyError as error:
         raise SodError(f"{path} is damaged: it lacks {error}") from error
     except (ValueError, TypeError) as error:

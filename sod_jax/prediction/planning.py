@@ -1,16 +1,18 @@
 """Which photo goes to which file, settled before anything is written."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from sod_jax.data.listing import find_images, is_clutter, normal_form
-from sod_jax.errors import SodError, listing
-from sod_jax.files import is_foreign, is_own_png
-from sod_jax.parallel import parallel_map
+from sod_jax.errors import SodError, some_of
+from sod_jax.imaging.finding import find_images, is_clutter, normal_form
+from sod_jax.outputs.guard import Guard, Verdict
+from sod_jax.outputs.stamps import Stamp, claims_a_stamp
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,74 +21,82 @@ class Job:
     output: Path
 
 
-def plan(inputs: Sequence[Path], out: Path, *, overwrite: bool) -> list[Job]:
-    """One job to a photo. No output replaces an input, another output or a foreign file."""
+def plan(inputs: Sequence[Path], out: Path) -> list[Job]:
+    """One job to a photo. No output is an input, or another photo's output."""
     if out.exists() and not out.is_dir():
         raise SodError(f"--out {out} is a file, not a folder")
     photos = _gather(inputs, out)
     if not photos:
-        raise SodError(f"found no photos in {listing(inputs)}")
+        raise SodError(f"found no photos in {some_of(inputs)}")
     jobs = [Job(photo, out / name) for photo, name in _name_outputs(photos).items()]
-
-    existing = [job.output for job in jobs if os.path.lexists(job.output)]
-    originals = {_identity(photo) for photo in photos if photo.exists()} if existing else set()
-    if clashes := [path for path in existing if path.exists() and _identity(path) in originals]:
-        raise SodError(f"outputs would replace the inputs {listing(clashes)}; choose another --out")
-    if not overwrite and (clashes := list(filter(None, parallel_map(_blocked_output, jobs)))):
-        raise SodError(
-            "outputs would replace files that sod did not write, or wrote for other photos: "
-            f"{listing(clashes)}; choose another --out, or pass --overwrite"
-        )
+    guard = Guard(photos, overwrite=True)
+    if clashes := [x.output for x in jobs if guard.judge(x.output, Stamp()) is Verdict.INPUT]:
+        raise SodError(f"outputs would replace the inputs {some_of(clashes)}; choose another --out")
     return jobs
-
-
-def _blocked_output(job: Job) -> Path | None:
-    return job.output if is_foreign(job.output, partial(is_own_png, source=job.photo)) else None
 
 
 def _gather(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
     """Each photo, with its path below the input that named it."""
     photos: dict[str, tuple[Path, Path]] = {}
-    out = out.resolve()
     for given in inputs:
         if given.is_dir():
-            root = given.resolve()
-            # Earlier outputs are no photos, when --out lies inside an input.
-            may_hold_outputs = out.is_relative_to(root)
-            for path in find_images(given):
-                relative = path.relative_to(given)
-                in_out = may_hold_outputs and (root / relative).is_relative_to(out)
-                if not in_out or is_foreign(path, is_own_png):
-                    photos.setdefault(_absolute(path), (path, relative))
+            for path in _photos_in(given, out):
+                photos.setdefault(_absolute(path), (path, path.relative_to(given)))
         elif len(inputs) == 1 or not is_clutter(given.name):  # a shell's * matches Thumbs.db
             photos.setdefault(_absolute(given), (given, Path(given.name)))
     return dict(photos.values())
 
 
-def _name_outputs(photos: dict[Path, Path]) -> dict[Path, Path]:
-    """Use the stem. Where names collide, add the folders that tell them apart or the extension."""
-    places = {photo: os.path.dirname(_absolute(photo)) for photo in photos}  # noqa: PTH120
-    rivals: dict[str, set[str]] = {}
-    for photo, relative in photos.items():
-        rivals.setdefault(_key(relative.with_suffix("")), set()).add(places[photo])
-    if any(len(folders) > 1 for folders in rivals.values()):
-        root = os.path.commonpath(list(places.values()))
-        photos = {photo: Path(_absolute(photo)).relative_to(root) for photo in photos}
+def _photos_in(folder: Path, out: Path) -> list[Path]:
+    """Earlier outputs are no photos, unless the input is a folder of nothing else."""
+    images = list(find_images(folder))
+    photos = [path for path in images if not claims_a_stamp(path)]
+    if not photos and not out.resolve().is_relative_to(folder.resolve()):
+        return images
+    if len(photos) < len(images):
+        logger.info("passing over %d earlier output(s) in %s", len(images) - len(photos), folder)
+    return photos
 
-    names = {photo: relative.with_suffix(".png") for photo, relative in photos.items()}
+
+def _name_outputs(photos: dict[Path, Path]) -> dict[Path, Path]:
+    """The shortest names that differ, even on a disk that ignores case."""
+    relatives = _add_folders_if_needed(photos)
+    return _number_repeats(_add_extensions_if_needed(relatives))
+
+
+def _add_folders_if_needed(photos: dict[Path, Path]) -> dict[Path, Path]:
+    """With a/x.jpg and b/x.jpg as inputs, all names start below the inputs' common parent."""
+    folders = {photo: str(Path(_absolute(photo)).parent) for photo in photos}
+    folders_of_a_stem: dict[str, set[str]] = {}
+    for photo, relative in photos.items():
+        folders_of_a_stem.setdefault(_key(relative.with_suffix("")), set()).add(folders[photo])
+    if all(len(found) == 1 for found in folders_of_a_stem.values()):
+        return photos
+    root = os.path.commonpath(list(folders.values()))
+    return {photo: Path(_absolute(photo)).relative_to(root) for photo in photos}
+
+
+def _add_extensions_if_needed(relatives: dict[Path, Path]) -> dict[Path, Path]:
+    """x.jpg beside x.png gives x.jpg.png. That may meet a third name, so this repeats."""
+    names = {photo: relative.with_suffix(".png") for photo, relative in relatives.items()}
     while True:
-        uses = Counter(_key(name) for name in names.values())
-        longer = {p: Path(f"{photos[p]}.png") for p, name in names.items() if uses[_key(name)] > 1}
+        uses = Counter(map(_key, names.values()))
+        longer = {
+            x: Path(f"{relatives[x]}.png") for x, name in names.items() if uses[_key(name)] > 1
+        }
         if longer.items() <= names.items():
-            break
+            return names
         names |= longer
-    # Only names that differ by case alone still collide, as they do on most laptops' disks.
+
+
+def _number_repeats(names: dict[Path, Path]) -> dict[Path, Path]:
+    """X.jpg and x.jpg differ by case alone, so the second gives x.jpg.2.png."""
     seen: Counter[str] = Counter()
-    for photo in longer:
-        seen[_key(names[photo])] += 1
-        if (number := seen[_key(names[photo])]) > 1:
-            names[photo] = Path(f"{photos[photo]}.{number}.png")
-    return names
+    numbered = {}
+    for photo, name in names.items():
+        seen[_key(name)] += 1
+        numbered[photo] = name.with_suffix(f".{n}.png") if (n := seen[_key(name)]) > 1 else name
+    return numbered
 
 
 def _absolute(path: Path) -> str:
@@ -95,8 +105,3 @@ def _absolute(path: Path) -> str:
 
 def _key(path: Path) -> str:
     return normal_form(str(path)).casefold()
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino

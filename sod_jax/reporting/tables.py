@@ -1,130 +1,193 @@
-"""Score tables as text, Markdown, LaTeX and CSV. Users' names stay text in each."""
+"""The table of scores as papers print it: methods as rows, and datasets as groups of columns."""
 
-import csv
-import io
-import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from string import ascii_lowercase
 
-from tabulate import LATEX_ESCAPE_RULES, tabulate
-
-from sod_jax.evaluation.names import TITLES
+from sod_jax.errors import SodError, some_of
 from sod_jax.evaluation.results import Result, differences
+from sod_jax.metrics.catalogue import METRICS
 from sod_jax.reporting.published import published_scores
 
-# In LaTeX's default font encoding, the first two print as other characters.
-_LATEX = LATEX_ESCAPE_RULES | {"|": r"\textbar{}", '"': "''", "[": "{[}", "*": "{*}"}
+GAIN, LOSS, TIE = "+", "-", "~"  # against the baseline, in view of the seeds' spread
+_COSTS = {
+    "parameters": ("M params", 1e6),
+    "gflop": ("GFLOP", 1),
+    "images_per_second": ("images/s", 1),
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: float | None = None
+    text: str = "-"
+    spread: str = ""  # the standard deviation over seeds
+    rank: int = 0  # 1 for the best of its column, and 2 for the second best
+    verdict: str = ""  # GAIN, LOSS or TIE
 
 
 @dataclass(frozen=True)
 class Row:
     method: str
-    scores: dict[str, float | None]
-    result: Result | None = None  # None for a published row
+    footnote: str  # a letter, or nothing
+    cells: list[Cell]
+    is_published: bool = False
 
 
 @dataclass(frozen=True)
 class Table:
-    """One dataset's rows."""
-
-    dataset: str
-    metrics: Sequence[str]
-    rows: Sequence[Row]
-
-    @property
-    def results(self) -> list[Result]:
-        return [row.result for row in self.rows if row.result]
-
-    @property
-    def caption(self) -> str:
-        first = self.results[0]
-        return f"{self.dataset}: {first.images} images, {first.empty_masks} empty masks"
-
-    @property
-    def header(self) -> list[str]:
-        return ["method", *(TITLES[name] for name in self.metrics)]
-
-    def cell(self, row: Row, metric: str) -> tuple[str, bool]:
-        """A score's text, and whether it is the best of its column as printed."""
-        value = row.scores.get(metric)
-        if value is None:
-            return "-", False
-        column = [round(x, 4) for other in self.rows if (x := other.scores.get(metric)) is not None]
-        best = round(value, 4) == (min if metric == "mae" else max)(column)
-        return f"{value:.4f}" if row.result else f"{value:.4f}".removesuffix("0"), best
-
-    def body(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
-        cells = [[self.cell(row, name) for name in self.metrics] for row in self.rows]
-        return [
-            [escape(row.method), *(bold % text if best else text for text, best in line)]
-            for row, line in zip(self.rows, cells, strict=True)
-        ]
+    groups: list[tuple[str, list[str]]]  # a dataset, or "" for the costs, and its columns' titles
+    rows: list[Row]
+    caption: str
+    footnotes: dict[str, str]  # by letter
 
 
-def make_tables(
-    results: Sequence[Result], metrics: Sequence[str], *, published: bool = False
-) -> list[Table]:
-    tables = []
-    for dataset in dict.fromkeys(result.dataset for result in results):
-        mine = [result for result in results if result.dataset == dataset]
-        rows = [Row(result.model, result.scores, result) for result in mine]
-        quoted = published_scores(dataset, mine[0].images) if published else []
-        rows += [Row(label, scores) for label, scores in quoted if scores.keys() & set(metrics)]
-        tables.append(Table(dataset, metrics, rows))
-    return tables
+@dataclass
+class _Method:
+    name: str
+    note: str = ""
+    results: dict[str, Result] = field(default_factory=dict)  # by dataset, as the next is
+    published: dict[str, dict[str, float | None]] = field(default_factory=dict)
+
+    def score(self, dataset: str, metric: str) -> float | None:
+        result = self.results.get(dataset)
+        return (result.scores if result else self.published.get(dataset, {})).get(metric)
 
 
-def interval_rows(table: Table) -> list[list[str]]:
-    """A header, each method's 95% intervals, and each pair's difference with its own."""
-    names = list(table.results[0].resampled)
+def choose_baseline(methods: Sequence[str], baseline: str | None) -> str:
+    """The method that the others are compared with: the one named, or else the first."""
+    if baseline is not None and baseline not in methods:
+        raise SodError(
+            f"the baseline {baseline} is not among {some_of(list(dict.fromkeys(methods)))}"
+        )
+    return baseline or methods[0]
+
+
+def make_table(
+    results: Sequence[Result],
+    metrics: Sequence[str],
+    *,
+    published: bool = False,
+    baseline: str | None = None,
+    gaps: dict[str, str] | None = None,
+) -> Table:
+    """Lay results out.
+
+    Args:
+        results: with their seeds already folded.
+        metrics: the columns of each dataset.
+        published: add the papers' rows for the benchmarks among the datasets.
+        baseline: what gains over seeds are judged against.
+        gaps: footnotes on methods whose runs are missing. One with no result gets a row of dashes.
+    """
+    datasets = {result.dataset: result for result in results}
+    methods = _gather(results, datasets if published else {}, metrics, gaps or {})
+    base = next(
+        x for x in methods if x.name == choose_baseline([x.model for x in results], baseline)
+    )
+    costs = [key for key in _COSTS if any(key in result.cost for result in results)]
+    columns = [[_cost_cell(method, key) for method in methods] for key in costs]
+    columns += [_score_column(methods, base, dataset, x) for dataset in datasets for x in metrics]
+
+    notes = list(dict.fromkeys(method.note for method in methods if method.note))
+    letters = {note: ascii_lowercase[i % 26] * (i // 26 + 1) for i, note in enumerate(notes)}
     rows = [
-        [result.model, *(f"{low:.4f} to {high:.4f}" for low, high in result.intervals.values())]
-        for result in table.results
+        Row(method.name, letters.get(method.note, ""), list(cells), bool(method.published))
+        for method, *cells in zip(methods, *columns, strict=True)
     ]
-    pairs: dict[str, list[str]] = {}
-    for gap in differences(table.results):
+    groups = [("", [_COSTS[key][0] for key in costs])] if costs else []
+    groups += [(dataset, [METRICS[name].title for name in metrics]) for dataset in datasets]
+    caption = _caption(results, list(datasets.values()), base.name)
+    return Table(groups, rows, caption, {letter: note for note, letter in letters.items()})
+
+
+def interval_rows(
+    results: Sequence[Result], metrics: Sequence[str], baseline: str
+) -> list[list[str]]:
+    """For one dataset: a header, the 95% intervals, and the differences from the baseline."""
+    rows = [["95% interval", *(METRICS[name].title for name in metrics)]]
+    for result in results:
+        found = {name: f"{low:.4f} to {high:.4f}" for name, (low, high) in result.intervals.items()}
+        rows.append([result.model, *(found.get(name, "-") for name in metrics)])
+    gaps: dict[str, dict[str, str]] = {}
+    for gap in differences(results, baseline):
         low, high = gap["interval"]
         text = f"{gap['difference']:+.4f} ({low:+.4f} to {high:+.4f})"
-        pairs.setdefault(f"{gap['first']} minus {gap['second']}", []).append(text)
-    rows += [[label, *cells] for label, cells in pairs.items()]
-    return [["95% interval", *(TITLES[name] for name in names)], *rows] if names else []
+        gaps.setdefault(f"{gap['first']} minus {baseline}", {})[gap["metric"]] = text
+    return rows + [[label, *(found.get(x, "-") for x in metrics)] for label, found in gaps.items()]
 
 
-def as_text(table: Table) -> str:
-    rows = table.body(_one_line, "%s")
-    return f"{_one_line(table.caption)}\n{tabulate(rows, table.header, disable_numparse=True)}\n"
+def _gather(
+    results: Sequence[Result],
+    quoted: dict[str, Result],
+    metrics: Sequence[str],
+    gaps: dict[str, str],
+) -> list[_Method]:
+    methods: dict[tuple[str, str], _Method] = {}
+    for name in [*(result.model for result in results), *gaps]:
+        methods.setdefault((name, ""), _Method(name, gaps.get(name, "")))
+    for result in results:
+        methods[result.model, ""].results[result.dataset] = result
+    for dataset, result in quoted.items():
+        for name, source, scores in published_scores(dataset, result.images):
+            if scores.keys() & set(metrics):
+                method = methods.setdefault(
+                    (name, source), _Method(name, f"Published in the {source}.")
+                )
+                method.published[dataset] = scores
+    return list(methods.values())
 
 
-def as_markdown(table: Table) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", _one_line(text))
-
-    body = tabulate(table.body(escape, "**%s**"), table.header, "github", disable_numparse=True)
-    return f"### {escape(table.caption)}\n\n{body}\n"
-
-
-def as_latex(table: Table) -> str:
-    def escape(text: str) -> str:
-        return _one_line(text).translate(str.maketrans(_LATEX))
-
-    rows = table.body(escape, r"\textbf{%s}")
-    body = tabulate(rows, table.header, "latex_raw", disable_numparse=True)
-    caption = rf"\caption{{{escape(table.caption)}}}"
-    return "\n".join([r"\begin{table}", r"\centering", caption, body, r"\end{table}", ""])
+def _cost_cell(method: _Method, key: str) -> Cell:
+    value = next((x.cost[key] for x in method.results.values() if key in x.cost), None)
+    if value is None:
+        return Cell()
+    value /= _COSTS[key][1]
+    return Cell(value, f"{value:.{max(2 - math.floor(math.log10(value or 1)), 0)}f}")
 
 
-def as_csv(rows: Iterable[Sequence[Any]]) -> bytes:
-    """CSV that a spreadsheet opens as UTF-8, and in which no name is taken for a formula."""
+def _score_column(
+    methods: Sequence[_Method], base: _Method, dataset: str, metric: str
+) -> list[Cell]:
+    sign = 1 if METRICS[metric].higher_is_better else -1
+    values = [method.score(dataset, metric) for method in methods]
+    # Ranks follow the digits that are printed, so equal ones share a mark.
+    ranked = sorted({round(x, 4) for x in values if x is not None}, key=lambda x: -sign * x)
+    reference = base.results.get(dataset)
+    cells = []
+    for method, value in zip(methods, values, strict=True):
+        if value is None:
+            cells.append(Cell())
+            continue
+        result, verdict = method.results.get(dataset), ""
+        spread = result.spread.get(metric) if result else None
+        if spread is not None and reference and metric in reference.spread and method is not base:
+            gain = sign * (value - (reference.scores[metric] or 0))
+            verdict = (
+                TIE
+                if abs(gain) <= spread + reference.spread[metric]
+                else GAIN
+                if gain > 0
+                else LOSS
+            )
+        rank = ranked.index(round(value, 4)) + 1
+        text = f"{value:.4f}" if result else f"{value:.4f}".removesuffix("0")
+        shown_rank = rank if rank == 1 or (rank == 2 and len(ranked) > 2) else 0
+        cells.append(
+            Cell(value, text, "" if spread is None else f"{spread:.4f}", shown_rank, verdict)
+        )
+    return cells
 
-    def protect(value: Any) -> Any:
-        risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{value}" if risky else value
 
-    text = io.StringIO()
-    csv.writer(text).writerows([protect(value) for value in row] for row in rows)
-    return text.getvalue().encode("utf-8-sig", "replace")
-
-
-def _one_line(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
+def _caption(results: Sequence[Result], datasets: Sequence[Result], baseline: str) -> str:
+    sentences = [f"{x.dataset}: {x.images} images, {x.empty_masks} empty masks." for x in datasets]
+    if seeds := sorted({result.seeds for result in results if result.seeds > 1}):
+        sentences.append(
+            f"Mean and standard deviation over {' or '.join(map(str, seeds))} seeds. Against "
+            f"{baseline}, ({GAIN}) is a gain and ({LOSS}) a loss that exceeds the two deviations "
+            f"together, and ({TIE}) is within them."
+        )
+    if hardware := list(dict.fromkeys(x.cost["hardware"] for x in results if x.cost)):
+        sentences.append(f"Images a second are of the network alone, on {' or '.join(hardware)}.")
+    return " ".join(sentences)

@@ -1,95 +1,75 @@
-"""Decode a dataset once, into a memory-mapped file that notices changed files."""
+"""Arrays that are computed once, and kept on disk in a folder of bounded size."""
 
-import hashlib
 import json
+import os
 import shutil
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 from filelock import FileLock
 
-from sod_jax import __version__
-from sod_jax.data.dataset import Dataset, Pair
-from sod_jax.data.images import Record, read_photo, resize_map, resize_photo
-from sod_jax.data.masks import Mask, MaskAudit
-from sod_jax.errors import SodError, listing
-from sod_jax.files import atomic, write_bytes
-from sod_jax.parallel import parallel_map, progress
+from sod_jax.errors import SodError
+from sod_jax.outputs.stamps import digest
+from sod_jax.outputs.writing import atomic, clear_leftovers, write_bytes
 from sod_jax.runtime import cache_folder
+from sod_jax.version import __version__
+
+DEFAULT_LIMIT_GB = 30
 
 
-@dataclass(frozen=True)
-class Examples:
-    pixels: np.ndarray  # uint8 (N, side, side, 4), RGB and then the mask, on disk
-    digest: str  # of the pixels alone, so that moving the files does not change it
+def cached_array(
+    shape: tuple[int, ...],
+    fill: Callable[[IO[bytes]], dict[str, Any]],
+    *,
+    content: Any,
+    slot: Any,
+    name: str,
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """A memory-mapped uint8 array, and what `fill` returned when it wrote the array's bytes.
 
-
-def cached_examples(dataset: Dataset, side: int) -> Examples:
-    """The dataset at a model's size. Each dataset keeps one cache file to a size."""
-    folder = cache_folder("datasets") / _hash([dataset.origin, side, dataset.foreground])
-    folder.mkdir(exist_ok=True)
-    stamps = [(pair.name, _stamp(pair.photo), _stamp(pair.mask)) for pair in dataset.pairs]
-    pixels = folder / f"{_hash([__version__, stamps])}.u8"
+    Args:
+        shape: the array's.
+        fill: writes it. It is only called if no entry has the same `content`.
+        content: JSON values that change whenever the array would, and hold no folder's name.
+        slot: JSON values that say where it comes from. An earlier entry of this slot is dropped.
+        name: what to call it in an error.
+    """
+    folder, size = cache_folder("datasets"), int(np.prod(shape))
+    pixels = folder / f"{digest(__version__, shape, content)}.u8"
     summary = pixels.with_suffix(".json")  # written last, so it vouches for the pixels
-    shape = (len(dataset), side, side, 4)
-    size = int(np.prod(shape))
-
-    with FileLock(folder.with_suffix(".lock")):
+    with FileLock(folder / ".lock"):
+        clear_leftovers(folder)
         if not (summary.exists() and pixels.exists() and pixels.stat().st_size == size):
-            for stale in folder.iterdir():
-                stale.unlink()
+            _make_room(folder, size, digest(slot))
             if shutil.disk_usage(folder).free < size:
                 raise SodError(
-                    f"the decoded copy of {dataset.name} needs {size // 10**6} MB in {folder}; "
+                    f"the decoded copy of {name} needs {size // 10**6} MB in {folder}; "
                     "free some space, or set SOD_CACHE to a folder on a larger disk"
                 )
-            write_bytes(summary, json.dumps(_decode(dataset, side, pixels)).encode())
-        found = json.loads(summary.read_bytes())
-        audit = MaskAudit(**found["audit"])
-        audit.conclude(dataset.name)
-        if not audit.painted:
-            raise SodError(f"every mask of {dataset.name} is blank")
-        return Examples(np.memmap(pixels, np.uint8, "r", shape=shape), found["digest"])
+            # Plain writes, because a full disk kills a process that writes through a memory map.
+            with atomic(pixels) as temporary, temporary.open("wb") as file:
+                found = fill(file)
+        else:
+            found = json.loads(summary.read_bytes())["found"]
+        write_bytes(summary, json.dumps({"slot": digest(slot), "found": found}).encode())
+        return np.memmap(pixels, np.uint8, "r", shape=shape), found
 
 
-def _decode(dataset: Dataset, side: int, path: Path) -> dict[str, object]:
-    digest, audit, problems = hashlib.sha256(), MaskAudit(), []
-    examples = parallel_map(partial(_example, dataset, side), dataset.pairs)
-    # Plain writes, because a full disk kills a process that writes through a memory map.
-    with atomic(path) as temporary, temporary.open("wb") as file:
-        for index, example in enumerate(progress(examples, len(dataset), "decoding")):
-            if isinstance(example, SodError):
-                problems.append(example)
-                continue
-            pixels, checksum, mask = example
-            file.write(pixels)
-            digest.update(checksum)
-            audit.add(dataset.pairs[index].name, mask)
-        if problems:
-            raise SodError(
-                f"{len(problems)} pair(s) of {dataset.name} are unusable: {listing(problems, 2)}"
-            )
-    return {"digest": digest.hexdigest()[:16], "audit": vars(audit)}
-
-
-def _example(dataset: Dataset, side: int, pair: Pair) -> tuple[bytes, bytes, Mask] | SodError:
-    try:
-        photo, mask = resize_photo(read_photo(pair.require_photo()), side), dataset.read_mask(pair)
-    except SodError as error:
-        return error
-    pixels = np.dstack([photo, resize_map(mask.values, (side, side))]).tobytes()
-    return pixels, hashlib.sha256(pixels).digest(), mask.summary()
-
-
-def _stamp(source: Path | Record | None) -> object:
-    if not isinstance(source, Path):
-        return source and source.stamp
-    status = source.stat()
-    # The change time also moves when a copy keeps the size and the modification time.
-    return source.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _hash(content: object) -> str:
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+def _make_room(folder: Path, needed: int, slot: str) -> None:
+    """Drop what is outdated, and then what was used longest ago. A run keeps what it has mapped."""
+    room = float(os.environ.get("SOD_CACHE_GB") or DEFAULT_LIMIT_GB) * 1e9 - needed
+    summaries = sorted(
+        folder.glob("*.json"), key=lambda path: path.stat().st_mtime_ns, reverse=True
+    )
+    kept = {folder / ".lock"}
+    for summary in summaries:
+        pixels = summary.with_suffix(".u8")
+        if pixels.exists() and json.loads(summary.read_bytes())["slot"] != slot:
+            room -= pixels.stat().st_size
+            kept |= {summary, pixels} if room >= 0 else set()
+    for path in set(folder.iterdir()) - kept:
+        with suppress(PermissionError):  # Windows keeps a file that is in use
+            shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -1,76 +1,137 @@
-"""Which pairs train and which validate, and the batch of each step."""
+"""Which pairs train and which validate, and the examples of each step."""
 
 import hashlib
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from pathlib import Path
 
 import jax
 import numpy as np
 
+from gcpa_jax.step import Examples
 from sod_jax.config import Config
-from sod_jax.data.dataset import Dataset
-from sod_jax.data.folders import Purpose
-from sod_jax.data.opening import open_dataset
+from sod_jax.data.dataset import Dataset, concatenate
+from sod_jax.data.opening import open_dataset, open_validation_split
 from sod_jax.errors import SodError
+from sod_jax.imaging.finding import find_images
+from sod_jax.models.predictor import Predictor
 from sod_jax.parallel import parallel_map
-from sod_jax.training.cache import cached_examples
+from sod_jax.training.examples import decode_dataset, label_photos
+
+
+@dataclass(frozen=True)
+class Sources:
+    """A run's data, paired but not yet decoded."""
+
+    datasets: list[Dataset]
+    validation: list[Dataset | None]  # for each dataset, the set that validates in its stead
+    unlabelled: list[Path]
+
+
+@dataclass(frozen=True)
+class Example:
+    """Where one training example lies: a row of `pixels`, and of `taught` if a teacher saw it."""
+
+    pixels: np.ndarray
+    taught: np.ndarray | None
+    row: int
+
+    def read(self, teacher_weight: float) -> np.ndarray:
+        example = np.array(self.pixels[self.row])
+        if self.taught is not None:
+            mask, taught = example[..., 3], self.taught[self.row, ..., 3]
+            example[..., 3] = np.rint(mask + np.float32(teacher_weight) * (np.int16(taught) - mask))
+        return example
 
 
 @dataclass(frozen=True)
 class TrainingData:
-    dataset: Dataset
-    pixels: np.ndarray
-    indices: list[int]  # of the pairs that train
+    dataset: Dataset  # all labelled pairs, held out or not
+    examples: list[Example]
     validation: Dataset | None
     digests: dict[str, str | None]
 
     def steps(self, config: Config) -> int:
         """The length of the run."""
-        return config.steps or math.ceil(config.epochs * len(self.indices) / config.batch_size)
+        return config.steps or math.ceil(config.epochs * len(self.examples) / config.step_size)
 
-    def batches(self, config: Config, start: int) -> Iterator[np.ndarray]:
-        """This process's share of each batch from step `start` on, read ahead on threads."""
-        indices = np.array(self.indices)
-
-        def read(step: int) -> np.ndarray:
-            chosen = indices[batch_positions(step, config.batch_size, len(indices), config.seed)]
-            shares = chosen.reshape(jax.process_count(), jax.local_device_count(), -1)
-            return np.asarray(self.pixels[shares[jax.process_index()]])
-
-        return parallel_map(read, range(start, self.steps(config)), workers=2)
+    def read(self, config: Config, _: int, positions: np.ndarray) -> Examples:
+        """The examples at `positions`, which have the axes of a step's input."""
+        chosen = [self.examples[x] for x in positions.ravel()]
+        pixels = np.empty((len(chosen), *chosen[0].pixels.shape[1:]), np.uint8)
+        for place, example in enumerate(chosen):
+            pixels[place] = example.read(config.teacher_weight)
+        return Examples(pixels.reshape(*positions.shape, *pixels.shape[1:]))
 
 
-def open_training_sets(config: Config) -> tuple[Dataset, Dataset | None]:
-    """The training set and any second set for validation, paired but not yet decoded."""
+def batches(
+    config: Config, count: int, steps: range, read: Callable[[int, np.ndarray], Examples]
+) -> Iterator[Examples]:
+    """This process's share of each step's examples, read ahead on threads."""
 
-    def open_set(data: str, purpose: Purpose) -> Dataset:
-        keys = {"image_key": config.image_key, "mask_key": config.mask_key}
-        return open_dataset(
-            data, purpose=purpose, need_photos=True, foreground=config.foreground, **keys
+    def share(step: int) -> Examples:
+        positions = np.array(batch_positions(step, config.step_size, count, config.seed))
+        positions = positions.reshape(
+            config.accumulate, jax.process_count(), jax.local_device_count(), -1
         )
+        return read(step, positions[:, jax.process_index()].swapaxes(0, 1))
 
+    return parallel_map(share, steps, workers=2)
+
+
+def open_sources(config: Config) -> Sources:
+    """Find every file, so that a mistake shows before anything is decoded."""
     if not config.data:
         raise SodError(f"config {config.name} needs a dataset; name one with --data")
-    second = config.validation.data
-    return open_set(config.data, "train"), open_set(second, "test") if second else None
+    names = [config.data] if isinstance(config.data, str) else list(dict.fromkeys(config.data))
+    datasets = [open_dataset(name, config.data_options, purpose="train") for name in names]
+    masks_only = replace(config.data_options, targets=())
+    if config.validation.data:
+        second = open_dataset(config.validation.data, masks_only, purpose="val")
+        _require_apart(second, datasets)
+        validation: list[Dataset | None] = [second] * len(names)
+    else:
+        validation = [open_validation_split(name, masks_only) for name in names]
+    return Sources(datasets, validation, _find_unlabelled(config.unlabelled, datasets, validation))
 
 
 def prepare_data(
-    config: Config, dataset: Dataset, second: Dataset | None, side: int
+    config: Config, sources: Sources, side: int, teacher: Predictor | None
 ) -> TrainingData:
-    """Decode the sets, and hold out a split unless there is a second set."""
-    examples = cached_examples(dataset, side)
-    held_out = [] if second else hold_out(dataset, config.validation.fraction)
+    """Decode the sets, and hold out a split of each that has no set to validate on."""
+    examples: list[Example] = []
+    contents, held_outs, validations = [], [], {}
+    for dataset, second in zip(sources.datasets, sources.validation, strict=True):
+        decoded, taught = decode_dataset(dataset, side), None
+        if teacher and config.teacher_weight:
+            photos = [pair.require_photo() for pair in dataset.pairs]
+            taught = label_photos(teacher, photos, side, origin=dataset.origin).pixels
+        held_out = [] if second else hold_out(dataset, config.validation.fraction)
+        rows = sorted(set(range(len(dataset))) - set(held_out))
+        examples += [Example(decoded.pixels, taught, row) for row in rows]
+        contents.append(f"{len(dataset)} pairs, {decoded.digest}")
+        held_outs.append(str(held_out))
+        if second or held_out:
+            validation = second or dataset.subset(held_out)
+            validations[validation.origin] = validation
+
+    seconds = {x.origin: x for x in sources.validation if x}.values()
     digests = {
-        "training data": f"{len(dataset)} pairs, {examples.digest}",
-        "held-out pairs": hashlib.sha256(str(held_out).encode()).hexdigest()[:16],
-        "validation data": cached_examples(second, side).digest if second else None,
+        "training data": " + ".join(contents),
+        "held-out pairs": hashlib.sha256("".join(held_outs).encode()).hexdigest()[:16],
+        "validation data": " + ".join(decode_dataset(x, side).digest for x in seconds) or None,
+        "teacher's weights": teacher.digest if teacher else None,
+        "unlabelled photos": None,
     }
-    indices = sorted(set(range(len(dataset))) - set(held_out))
-    validation = dataset.subset(held_out) if held_out else second
-    return TrainingData(dataset, examples.pixels, indices, validation, digests)
+    if teacher and sources.unlabelled:
+        origin = str(Path(str(config.unlabelled)).resolve())
+        labelled = label_photos(teacher, sources.unlabelled, side, origin=origin)
+        examples += [Example(labelled.pixels, None, row) for row in range(len(labelled.pixels))]
+        digests["unlabelled photos"] = labelled.digest
+    validated = concatenate(list(validations.values())) if validations else None
+    return TrainingData(concatenate(sources.datasets), examples, validated, digests)
 
 
 def hold_out(dataset: Dataset, fraction: float) -> list[int]:
@@ -86,7 +147,35 @@ def batch_positions(step: int, batch_size: int, count: int, seed: int) -> list[i
     return [int(_shuffle(seed, place // count, count)[place % count]) for place in places]
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _shuffle(seed: int, epoch: int, count: int) -> np.ndarray:
     # RandomState, because NumPy keeps its stream fixed across releases.
     return np.random.RandomState([seed, epoch]).permutation(count)
+
+
+def _photos_of(datasets: Sequence[Dataset | None]) -> set[Path]:
+    pairs = (pair for dataset in datasets if dataset for pair in dataset.pairs)
+    return {pair.photo.absolute() for pair in pairs if isinstance(pair.photo, Path)}
+
+
+def _require_apart(validation: Dataset, datasets: Sequence[Dataset]) -> None:
+    if shared := _photos_of([validation]) & _photos_of(datasets):
+        raise SodError(
+            f"{len(shared)} photo(s) of validation.data also train, such as {min(shared).name}; "
+            "name another set, or use validation.fraction"
+        )
+
+
+def _find_unlabelled(
+    folder: str | None, datasets: Sequence[Dataset], validation: Sequence[Dataset | None]
+) -> list[Path]:
+    """The folder's photos, less the datasets' own files, some of which are held out."""
+    if folder is None:
+        return []
+    if not (path := Path(folder).expanduser()).is_dir():
+        raise SodError(f"unlabelled {folder} is not a folder")
+    in_use = [*datasets, *filter(None, validation)]
+    taken = {x.resolve() for dataset in in_use for x in dataset.files()}
+    if not (photos := [photo for photo in find_images(path) if photo.resolve() not in taken]):
+        raise SodError(f"found no photos in {folder} that are not part of the datasets")
+    return photos

@@ -5,8 +5,8 @@ import math
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -20,13 +20,21 @@ from sod_jax.models.checkpoints import (
     set_aside,
     steps_in,
 )
-from sod_jax.training.cluster import is_leader
-from sod_jax.training.identity import require_same
 
 logger = logging.getLogger(__name__)
 
+VARIANT_COPY = "variant.py.txt"  # for the record; the suffix keeps anything from running it
 _MARKER = ".sod-run"
-_OUTPUTS = (LATEST, BEST, "samples", "tensorboard", "config.yaml", "log.jsonl", "results.json")
+_OUTPUTS = (
+    LATEST,
+    BEST,
+    "samples",
+    "tensorboard",
+    "config.yaml",
+    "log.jsonl",
+    "results.json",
+    VARIANT_COPY,
+)
 
 
 @contextmanager
@@ -48,8 +56,27 @@ def own_run(run: Path) -> Iterator[None]:
         yield
 
 
-def find_progress(run: Path, identity: dict[str, Any]) -> tuple[Checkpoint | None, int, float]:
-    """The checkpoint to resume from, if any, and the step and S of the best one so far."""
+@dataclass(frozen=True)
+class Progress:
+    """Where a run stands."""
+
+    latest: Checkpoint | None = None
+    best_step: int = 0
+    best_score: float = -math.inf  # its validation S
+    damaged: dict[Path, str] = field(default_factory=dict)  # newer checkpoints, and their faults
+
+    @property
+    def done(self) -> int:
+        return self.latest.step if self.latest else 0
+
+    @property
+    def seconds(self) -> float:
+        """How long those steps took."""
+        return self.latest.weights.provenance.get("training_seconds", 0) if self.latest else 0
+
+
+def find_progress(run: Path) -> Progress:
+    """Read the newest checkpoints that are intact. Nothing is changed."""
     latest, damaged = read_newest_intact(run / LATEST, with_optimizer=True)
     if latest is None and damaged:
         raise SodError(
@@ -57,19 +84,18 @@ def find_progress(run: Path, identity: dict[str, Any]) -> tuple[Checkpoint | Non
             "name another --out, with --init RUN/best if that exists"
         )
     if latest is None:
-        return None, 0, -math.inf
-    require_same(latest.identity, identity, run)
+        return Progress()
     best, damaged_best = read_newest_intact(run / BEST, with_optimizer=False)
-    if is_leader():
-        set_aside(damaged | damaged_best)
     if best is None:
-        return latest, 0, -math.inf
-    return latest, best.step, best.weights.provenance["validation"]["s_measure"]
+        return Progress(latest, damaged=damaged | damaged_best)
+    score = best.weights.provenance["validation"]["s_measure"]
+    return Progress(latest, best.step, score, damaged | damaged_best)
 
 
-def clear_leftovers(run: Path, *, resuming: bool) -> None:
-    """Remove unfinished saves. A fresh start moves earlier best weights aside, and keeps them."""
-    if not resuming and steps_in(run / BEST):
+def clear_unfinished(run: Path, progress: Progress) -> None:
+    """Remove unfinished saves. Damaged ones, and a fresh start's earlier best, are moved aside."""
+    set_aside(progress.damaged)
+    if not progress.done and steps_in(run / BEST):
         aside = (run / BEST).rename(run / f"{BEST}.earlier-{uuid.uuid4().hex[:6]}")
         logger.warning("%s has no checkpoint, so it starts afresh; %s is kept", run, aside)
     for folder in (LATEST, BEST):

@@ -1,84 +1,147 @@
 """What must stay the same when a run resumes."""
 
 import hashlib
+import logging
 from collections.abc import Callable, Mapping
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from flax.traverse_util import flatten_dict
 
-from gcpa_jax.losses import Loss
+import gcpa_jax
 from gcpa_jax.optimizers import peak_rates
+from gcpa_jax.recipe import Recipe
+from gcpa_jax.step import StepOptions
 from sod_jax.config import Config
 from sod_jax.errors import SodError
-from sod_jax.models.weights import checksum
-from sod_jax.training.feeding import TrainingData
-from sod_jax.training.starting import Start
+from sod_jax.models.checkpoints import Checkpoint
+from sod_jax.models.variants import Variant, computes_the_same, variant_label
+from sod_jax.models.weights import check_tensors, checksum
+from sod_jax.outputs.stamps import digest, digest_file
+from sod_jax.training.recipes import pretrained_depth, trace_shapes
+from sod_jax.training.starting import StartingPoint
 
-# Paths are judged by their content instead, and logging changes no weight.
+logger = logging.getLogger(__name__)
+
+_BUILT_IN = "built in"
+_CODE = ("network code", "loss code", "augmentation code", "optimiser code")
+# Paths and a variant are judged by their content instead, and the rest changes no weight.
+_BY_CONTENT = ("data", "init", "pretrained", "variant", "teacher", "unlabelled")
 _IGNORED: dict[str, Any] = {
-    **dict.fromkeys(("name", "data", "init", "pretrained", "log_every", "checkpoint_every"), True),
+    **dict.fromkeys((*_BY_CONTENT, "name", "log_every", "checkpoint_every", "recompute"), True),
     "validation": {"data", "every"},
 }
 
 
-def identify(
-    config: Config, start: Start, data: TrainingData, *, own_network: bool, own_loss: Loss | None
-) -> dict[str, Any]:
-    """The settings, and digests of the data, the initial weights and a variant's code."""
-    settings = config.model_dump(mode="json", exclude=_IGNORED)
-    settings["model"] = start.model.model_dump(mode="json")
+def identify(config: Config, start: StartingPoint, digests: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings, and digests of the data and the initial weights."""
+    settings = _settings(config.model_copy(update={"model": start.model}))
     if config.steps:
         del settings["epochs"]
-    side = start.model.size
-    logits, masks = (
-        jax.ShapeDtypeStruct(shape, np.float32) for shape in ((4, 2, side, side), (2, side, side))
-    )
     # Position embeddings are resampled as they load, and so differ in a bit between machines.
     given = {path: x for path, x in flatten_dict(start.given).items() if path[-1] != "positions"}
     return {
-        **flatten_dict(settings, sep="."),
-        **data.digests,
+        **settings,
+        **digests,
         "initial weights": f"{checksum(given):08x}" if given else "random",
-        "network code": _network_code(start) if own_network else "built in",
-        "loss code": _program(own_loss, logits, masks) if own_loss else "built in",
     }
 
 
-def require_same(saved: Mapping[str, Any], current: Mapping[str, Any], run: object) -> None:
+def identify_code(
+    variant: Variant, recipe: Recipe, options: StepOptions, start: StartingPoint, side: int
+) -> dict[str, str]:
+    """Digests of the programs that a variant's parts trace to, and of the code that traced them."""
+    found = dict.fromkeys(_CODE, _BUILT_IN)
+    if not variant.parts:
+        return found
+    output, batch = trace_shapes(recipe, options, start, side)
+    params, key = options.trainable(start.shapes["params"]), jax.random.key(0)
+
+    def forward(params: Any, variables: Any, x: jax.Array) -> Any:
+        variables = {**variables, "params": {**variables["params"], **params}}
+        return start.network.apply(variables, x, mutable=["batch_stats"], rngs={"dropout": key})[0]
+
+    if variant.network is not None:
+        depths = peak_rates(
+            params, pretrained_depth(start, True), rate=2, backbone_rate=1, layer_decay=0.5
+        )
+        images = jax.ShapeDtypeStruct(batch.images.shape, np.float32)  # alike on every device
+        program = _program(_with_gradient(forward), params, start.shapes, images)
+        found["network code"] = f"{program}-{checksum(depths):08x}"
+    if variant.loss or variant.objective:
+        wide = jax.tree.map(_in_float32, (output, batch))
+        found["loss code"] = _program(_with_gradient(lambda *x: recipe.objective(*x)[0]), *wide)
+    if variant.augment:
+        example = jax.ShapeDtypeStruct((side, side, 4 + len(options.targets)), np.float32)
+        found["augmentation code"] = _program(recipe.augment, key, example)
+    if variant.optimizer is not None:
+        state = jax.eval_shape(recipe.optimizer.init, params)
+        found["optimiser code"] = _program(recipe.optimizer.update, params, state, params)
+    sources = sorted(Path(gcpa_jax.__file__).parent.rglob("*.py"))
+    versions = [version(library) for library in ("jax", "flax", "optax")]
+    return {
+        **found,
+        "libraries": digest(versions, jax.default_backend(), list(map(digest_file, sources))),
+    }
+
+
+def require_same(
+    latest: Checkpoint, current: Mapping[str, Any], start: StartingPoint, run: Path
+) -> None:
     """Refuse to resume with anything that would change the result."""
+    # A setting that is newer than the checkpoint had its default there.
+    saved = _settings(Config()) | dict.fromkeys(_CODE, _BUILT_IN) | latest.identity
+    other_libraries = saved.get("libraries") != current.get("libraries")
+    # Unchanged code traces to another program under other libraries, so its digest says nothing.
+    unknown = [x for x in _CODE if other_libraries and _BUILT_IN not in (saved[x], current[x])]
     changes = [
-        f"{key} was {saved[key]}, now {value}"
+        f"{key} was {saved.get(key)}, now {value}"
         for key, value in current.items()
-        if saved.get(key, value) != value
+        if saved.get(key) != value and key not in (*unknown, "libraries")
     ]
+    if not changes and "network code" in unknown and not _is_the_same_network(start, latest):
+        changes.append("the network computes something else")
     if changes:
         raise SodError(
             f"cannot resume {run}: {'; '.join(changes)}. Name another --out for a new run"
         )
+    if unchecked := [x for x in unknown if x != "network code"]:
+        logger.warning(
+            "the libraries have changed since %s was saved, so its %s cannot be compared",
+            *(run, " and ".join(unchecked)),
+        )
 
 
-def _network_code(start: Start) -> str:
-    """Digests of what a user's network computes, and of which rate each of its weights gets."""
-
-    def forward(params: Any, variables: Any, x: jax.Array) -> Any:
-        variables, rngs = {**variables, "params": params}, {"dropout": jax.random.key(0)}
-        return start.network.apply(variables, x, mutable=["batch_stats"], rngs=rngs)
-
-    params, backbone = start.shapes["params"], getattr(start.network, "backbone", None)
-    images = jax.ShapeDtypeStruct((2, start.model.size, start.model.size, 3), np.float32)
-    depths = peak_rates(params, backbone, rate=2, backbone_rate=1, layer_decay=0.5)
-    return f"{_program(forward, params, start.shapes, images)}-{checksum(depths):08x}"
+def _is_the_same_network(start: StartingPoint, latest: Checkpoint) -> bool:
+    weights = latest.weights
+    check_tensors(weights.variables, start.shapes, "the checkpoint")
+    if weights.signature:
+        return computes_the_same(start.network, weights, weights.signature)
+    return weights.variant == variant_label(start.network)
 
 
-def _program(function: Callable[..., Any], *shapes: Any) -> str:
-    """A digest of what a function and its gradient compute. Unlike source, it covers helpers."""
+def _settings(config: Config) -> dict[str, Any]:
+    return dict(flatten_dict(config.model_dump(mode="json", exclude=_IGNORED), sep="."))
 
+
+def _in_float32(array: Any) -> jax.ShapeDtypeStruct:
+    is_float = jax.numpy.issubdtype(array.dtype, np.floating)
+    return jax.ShapeDtypeStruct(array.shape, np.float32 if is_float else array.dtype)
+
+
+def _with_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
     def with_gradient(first: Any, *rest: Any) -> Any:
         output, backward = jax.vjp(lambda x: function(x, *rest), first)
         return output, backward(output)
 
-    traced = jax.jit(with_gradient).trace(*shapes)
+    return with_gradient
+
+
+def _program(function: Callable[..., Any], *shapes: Any) -> str:
+    """A digest of what a function computes. Unlike its source, it covers its helpers."""
+    traced = jax.jit(lambda *inputs: function(*inputs)).trace(*shapes)
     text = traced.lower(lowering_platforms=("cpu",)).as_text()
     return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -13,7 +13,9 @@ from tensorboardX.proto import event_pb2
 _EVENTS: Any = event_pb2
 
 
-class Board:
+class TensorBoardWriter:
+    """Events for the steps from `first_step` on."""
+
     def __init__(self, folder: Path, *, first_step: int) -> None:
         folder.mkdir(exist_ok=True)
         self._writer = EventsWriter(str(folder / "events"))

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from sod_jax.data.images import open_image
-from sod_jax.errors import SodError, listing
+from sod_jax.errors import SodError, some_of
+from sod_jax.imaging.reading import open_image
 
 JPEG_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif"}
 SUFFIXES = JPEG_SUFFIXES | {".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
@@ -24,24 +24,35 @@ def is_clutter(name: str) -> bool:
     )
 
 
-def find_images(folder: Path, _parents: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Every image below `folder`, known by its extension or else by its header."""
+def find_images(
+    folder: Path, *, arrays: bool = False, _parents: frozenset[Path] = frozenset()
+) -> Iterator[Path]:
+    """Every image below `folder`, known by its extension or else by its header.
+
+    With `arrays`, NumPy files count too.
+    """
     if folder.resolve() in _parents:  # a link to a folder above
         return
     with os.scandir(folder) as scan:
-        entries = sorted((entry.name, entry.is_dir()) for entry in scan)
+        # A link may loop, and only this spelling of the question then answers no.
+        entries = sorted(
+            (entry.name, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir())  # noqa: PTH112
+            for entry in scan
+        )
     for name, is_folder in entries:
         path = folder / name
         if is_clutter(name):
             continue
         if is_folder:
-            yield from find_images(path, _parents | {folder.resolve()})
+            yield from find_images(path, arrays=arrays, _parents=_parents | {folder.resolve()})
+        elif path.suffix.lower() == ".npy":
+            yield from [path] if arrays else []
         elif path.suffix.lower() in SUFFIXES or _has_image_header(path):
             yield path
 
 
 def _has_image_header(path: Path) -> bool:
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113
         return False
     try:
         with open_image(path):
@@ -64,5 +75,5 @@ def by_name(folder: Path, paths: Iterable[Path]) -> dict[str, Path]:
         if index.setdefault(name, path) != path:
             clashes.append(f"{index[name].relative_to(folder)} and {path.name}")
     if clashes:
-        raise SodError(f"files in {folder} share a name; keep one of each: {listing(clashes)}")
+        raise SodError(f"files in {folder} share a name; keep one of each: {some_of(clashes)}")
     return index

@@ -1,0 +1,8 @@
+# As finetune, but only the decoder learns, from features that are computed once.
+#   python train.py --config finetune-frozen --data MY_DATA
+extends: finetune
+freeze_encoder: true
+batch_size: 2
+optimizer: {rate: 1e-3}
+validation: {every: 50}
+checkpoint_every: 50

@@ -1,0 +1,177 @@
+"""Where a method's 8-bit maps come from: a model, or a folder."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from glob import escape as glob_escape
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from sod_jax.data.dataset import Dataset, Pair
+from sod_jax.data.pairing import Index, match_names
+from sod_jax.data.splits import split_named
+from sod_jax.errors import SodError, some_of
+from sod_jax.imaging.finding import SUFFIXES, by_name, find_images, is_clutter
+from sod_jax.imaging.maps import read_map
+from sod_jax.imaging.reading import read_photo
+from sod_jax.imaging.resizing import resize_photo
+from sod_jax.imaging.shades import histogram_of, is_shaded
+from sod_jax.levels import to_levels
+from sod_jax.models.predictor import Predictor
+from sod_jax.models.streaming import stream
+
+_ALIASES = {"dutstest": "dutste", "omron": "dutomron", "msra1000": "asd", "asd1000": "asd"}
+
+
+class MapSource(Protocol):
+    """One method's maps."""
+
+    name: str
+
+    def describe(self) -> dict[str, Any]:
+        """The fields of a `Result` that say how the maps came about."""
+
+    def covers(self, dataset: Dataset) -> bool:
+        """Whether it has maps for this set."""
+
+    def each(self, dataset: Dataset) -> Iterator[Callable[[], np.ndarray]]:
+        """For each pair, a function that any thread may call for its map."""
+
+
+class PredictedMaps:
+    """The very maps that `sod predict` would save."""
+
+    def __init__(
+        self, model: Predictor, name: str | None = None, batch_size: int | None = None
+    ) -> None:
+        self.model, self.name, self.batch_size = model, name or model.name, batch_size
+
+    def describe(self) -> dict[str, Any]:
+        return {"provenance": self.model.provenance, "inference": asdict(self.model.inference)}
+
+    def covers(self, dataset: Dataset) -> bool:
+        return True
+
+    def each(self, dataset: Dataset) -> Iterator[Callable[[], np.ndarray]]:
+        return stream(
+            self.model,
+            dataset.pairs,
+            Pair.require_photo,
+            lambda _, __, saliency: partial(np.asarray, to_levels(saliency)),
+            batch_size=self.batch_size,
+        )
+
+
+@dataclass
+class SavedMaps:
+    """Files of maps, by the origin of their dataset and the name of their pair."""
+
+    name: str
+    paths: dict[str, Index] = field(default_factory=dict)
+
+    def describe(self) -> dict[str, Any]:
+        return {}
+
+    def covers(self, dataset: Dataset) -> bool:
+        return dataset.origin in self.paths
+
+    def each(self, dataset: Dataset) -> Iterator[Callable[[], np.ndarray]]:
+        return (partial(read_map, self.paths[dataset.origin][pair.name]) for pair in dataset.pairs)
+
+
+def find_saved_maps(folder: Path, name: str | None, datasets: Sequence[Dataset]) -> list[SavedMaps]:
+    """The methods in a folder: MAPS/, MAPS/DATASET/, or one for each MAPS/METHOD/DATASET/."""
+    if not folder.is_dir():
+        raise SodError(f"--maps {folder} is not a folder")
+    if not any(_dataset_folder(folder, dataset) for dataset in datasets):
+        methods = [x for x in _subfolders(folder) if any(_dataset_folder(x, d) for d in datasets)]
+        if methods:
+            prefix = f"{name}/" if name else ""
+            return [_by_dataset(method, prefix + method.name, datasets) for method in methods]
+        return [_in_one_folder(folder, name or str(folder), datasets)]
+    return [_by_dataset(folder, name or str(folder), datasets)]
+
+
+def plain_name(name: str) -> str:
+    """A dataset's name without the case and the punctuation that its copies differ in."""
+    simple = re.sub(r"[\W_]", "", name.lower())
+    return _ALIASES.get(simple, simple)
+
+
+def _by_dataset(folder: Path, name: str, datasets: Sequence[Dataset]) -> SavedMaps:
+    found = {x.origin: _index(place, x) for x in datasets if (place := _dataset_folder(folder, x))}
+    for dataset in datasets:
+        # Maps may also lie in the folder itself, beside a subfolder for another set.
+        if dataset.origin not in found and any(
+            folder.glob(f"{glob_escape(dataset.pairs[0].name)}.*")
+        ):
+            found[dataset.origin] = _index(folder, dataset)
+    return SavedMaps(name, found)
+
+
+def _in_one_folder(folder: Path, name: str, datasets: Sequence[Dataset]) -> SavedMaps:
+    names = [pair.name for dataset in datasets for pair in dataset.pairs]
+    if len(set(names)) < len(names):
+        raise SodError(
+            f"several datasets have files of the same name, so {folder} needs a subfolder "
+            f"for each, such as {folder / datasets[0].name}"
+        )
+    return SavedMaps(name, {dataset.origin: _index(folder, dataset) for dataset in datasets})
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    # By suffix first, since asking about each of thousands of maps would be slow.
+    entries = (x for x in folder.iterdir() if x.suffix.lower() not in SUFFIXES)
+    return sorted(x for x in entries if x.is_dir() and not is_clutter(x.name))
+
+
+def _dataset_folder(folder: Path, dataset: Dataset) -> Path | None:
+    """The subfolder that is named after a set, unless it holds the set's own masks."""
+    parent, _, split = dataset.name.rpartition("/")
+    mask, subfolders = Path(str(dataset.pairs[0].mask)).absolute(), _subfolders(folder)
+    names = [plain_name(x) for x in (dataset.name, parent) if x]
+    places = [
+        folder / dataset.name,
+        *(x for name in names for x in subfolders if plain_name(x.name) == name),
+    ]
+    places += [x for x in subfolders if parent and split_named(split) and x.name == split]
+    holds_masks = {x.resolve() for x in mask.parents}
+    return next((x for x in places if x.is_dir() and x.resolve() not in holds_masks), None)
+
+
+def _index(folder: Path, dataset: Dataset) -> Index:
+    wanted = dict.fromkeys(pair.name for pair in dataset.pairs)
+    files = by_name(folder, find_images(folder, arrays=True))
+    paths = match_names(wanted, files)
+    if missing := [name for name in wanted if name not in paths]:
+        example = min(files.values(), default=None)
+        nothing_pairs = len(missing) == len(dataset)
+        hint = (
+            f"; its files have names like {example.relative_to(folder)}"
+            if example and nothing_pairs
+            else ""
+        )
+        raise SodError(
+            f"{folder} lacks maps for {len(missing)} of the {len(dataset)} masks "
+            f"of {dataset.name}: {some_of(missing, 20)}{hint}"
+        )
+    sample = dataset.pairs[:: max(len(dataset) // 3, 1)][:3]
+    if all(pair.photo and _is_the_photo(paths[pair.name], pair) for pair in sample):
+        raise SodError(f"the files in {folder} are the photos of {dataset.name}, not maps")
+    return {name: paths[name] for name in wanted}
+
+
+def _is_the_photo(path: Path, pair: Pair) -> bool:
+    """A grey photo reads as a map would, so only its pixels give it away."""
+    if path.suffix.lower() == ".npy" or np.ptp(levels := read_map(path)) == 0:
+        return False
+    photo = read_photo(pair.require_photo())
+    if photo.has_transparency_data:
+        return False
+    first, second = (
+        resize_photo(x, 32).astype(int) for x in (photo.convert("L"), read_photo(levels))
+    )
+    return bool(np.abs(first - second).mean() < 2) and is_shaded(histogram_of(levels))

@@ -1,0 +1,1 @@
+"""Image files into pixels: the one reader, and the rules for photos, masks and maps."""

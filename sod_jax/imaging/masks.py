@@ -1,0 +1,132 @@
+"""The rule that turns a mask file into 0..255. docs/datasets.md states it for users."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from PIL import Image, ImageColor
+
+from sod_jax.errors import SodError
+from sod_jax.imaging import shades
+from sod_jax.imaging.depth import MASK_SCALES, to_8_bit
+from sod_jax.imaging.reading import Source, open_image, orientation_of, read_geometry, upright
+from sod_jax.imaging.resizing import same_shape, turn_if_stored
+from sod_jax.imaging.shades import NOISE
+from sod_jax.levels import THRESHOLD
+
+ASK_FOR_LABELS = (
+    "say which labels are foreground with --foreground (the `foreground` setting): "
+    "numbers such as 1,2, colours such as '#ff0000', 'any' or 'alpha'"
+)
+BRIGHT, DARK = "bright", "dark"  # keep a mask's soft values, and settle which way up they are
+
+RESCALED = "are a scaled copy of their photo's shape"
+ASSUMED_UPRIGHT = "fit their EXIF-rotated photo both ways, and are taken to match it as displayed"
+
+
+@dataclass(frozen=True)
+class Mask:
+    """A mask as it was read: uint8 (H, W), what kind of file it was, and how it met its photo."""
+
+    values: np.ndarray
+    kind: str
+    lossy: bool = False
+    notes: tuple[str, ...] = ()
+
+    @property
+    def foreground(self) -> np.ndarray:
+        """What scoring counts."""
+        return self.values > THRESHOLD
+
+    @property
+    def target(self) -> np.ndarray:
+        """What training aims at: the soft values, or nothing if none of them counts."""
+        return self.values if self.values.max() > THRESHOLD else np.zeros_like(self.values)
+
+
+def read_mask(source: Source, *, photo: Source | None = None, labels: str | None = None) -> Mask:
+    """Read a mask and line it up with its photo. `labels` names the foreground, if needed."""
+    with open_image(source) as opened:
+        has_own_orientation = orientation_of(opened) > 1
+        image, lossy = upright(opened, MASK_SCALES), opened.format in shades.LOSSY_FORMATS
+        if labels in (None, BRIGHT, DARK):
+            values, kind = _interpret(image, lossy, labels)
+        else:
+            values, kind = _select(image, lossy, str(labels))
+    mask = Mask(values, kind, lossy)
+    return mask if photo is None else align(mask, source, photo, has_own_orientation)
+
+
+def _interpret(image: Image.Image, lossy: bool, polarity: str | None) -> tuple[np.ndarray, str]:
+    if image.mode != "P" and len(image.getbands()) == 1 and not image.has_transparency_data:
+        values = to_8_bit(np.asarray(image), MASK_SCALES)
+        return 255 - values if polarity == DARK else values, "grey"
+    rgba = np.asarray(image.convert("RGBA"))
+    colours, alpha = rgba[..., :3], rgba[..., 3]
+    if polarity == DARK:
+        colours = 255 - colours
+    if alpha.min() < alpha.max() or alpha.max() == 0:
+        visible = colours[alpha > alpha.max() // 2]
+        if alpha.max() == 0 or np.ptp(visible, axis=0).max() <= NOISE:
+            values = to_8_bit(alpha, MASK_SCALES)
+            return 255 - values if polarity == DARK else values, "alpha"
+        # An object that is painted on a transparent layer is all of one level, bar its edge.
+        if polarity is None and np.bincount(visible.max(-1)).max() < 0.9 * len(visible):
+            raise ValueError(
+                "it has both transparency and shades, like a cut-out; pass --foreground alpha if "
+                "the object is all that is opaque, or --foreground bright if it is what is bright"
+            )
+        colours = (colours * (alpha[..., None].astype(np.uint16)) // 255).astype(np.uint8)
+    if shades.is_grey(colours):
+        return to_8_bit(np.asarray(Image.fromarray(colours).convert("L")), MASK_SCALES), "grey"
+    share = shades.one_colour_on_black(colours, lossy=lossy)
+    # A darker shade that fills a region is a class of its own.
+    margin = 2 * NOISE if lossy else 1
+    if share is None or any(
+        shades.flat_levels(share, shades.histogram_of(share), margin, 255 - margin)
+    ):
+        found = ", ".join(shades.commonest_colours(colours))
+        raise ValueError(f"this mask has several colours ({found}); {ASK_FOR_LABELS}")
+    return share, "colour"
+
+
+def _select(image: Image.Image, lossy: bool, labels: str) -> tuple[np.ndarray, str]:
+    if labels == "alpha":
+        if not image.has_transparency_data:
+            raise ValueError("the foreground is set to 'alpha', but this mask has none")
+        alpha = np.asarray(image.convert("RGBA").getchannel("A"))
+        return np.rint(alpha * (255 / max(int(alpha.max()), 1))).astype(np.uint8), "alpha"
+    rgba = np.asarray(image.convert("RGBA"))
+    colours = rgba[..., :3].astype(np.int16)
+    indexed = len(image.getbands()) == 1
+    numbers = (np.asarray(image) if indexed else rgba[..., 0]).astype(np.float32)
+    slack = 4 * NOISE if lossy else 0
+    chosen = np.zeros(numbers.shape, bool)
+    for label in labels.replace(",", " ").split():
+        if label == "any":
+            chosen |= (numbers if indexed else colours.max(-1)) > slack
+        elif label.isdecimal():
+            if not indexed and not shades.is_grey(rgba[..., :3]):
+                raise ValueError("this mask has colours, not numbers; name them like '#ff0000'")
+            if lossy and slack > int(label) > 0:
+                raise ValueError("lossy compression has blurred its class numbers; save it as PNG")
+            chosen |= np.abs(numbers - int(label)) <= slack
+        else:
+            chosen |= np.abs(colours - ImageColor.getrgb(label)[:3]).max(-1) <= slack
+    return (chosen & (rgba[..., 3] > 0)) * np.uint8(255), "labels"
+
+
+def align(mask: Mask, source: object, photo: Source, has_own_orientation: bool = False) -> Mask:
+    """Turn a mask as its photo is turned, and refuse one of another shape."""
+    size, orientation = read_geometry(photo)
+    orientation = 1 if has_own_orientation else orientation
+    values = turn_if_stored(mask.values, size, orientation)
+    height, width = values.shape
+    if not same_shape((width, height), size):
+        raise SodError(
+            f"mask {source} is {width}x{height}, another shape than its photo's {size[0]}x{size[1]}"
+        )
+    fits_as_stored = orientation in (2, 3, 4) or (
+        orientation > 4 and same_shape((height, width), size)
+    )
+    notes = [ASSUMED_UPRIGHT] * fits_as_stored + [RESCALED] * ((width, height) != size)
+    return replace(mask, values=values, notes=tuple(notes))

@@ -1,0 +1,202 @@
+"""The one image reader."""
+
+import io
+import struct
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from sod_jax.errors import SodError, first_line
+from sod_jax.imaging import depth
+from sod_jax.imaging.depth import DeepImage
+
+MAX_PIXELS = 80_000_000
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "HEIF")
+
+Size = tuple[int, int]  # width, height
+
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_LARGE_IMAGE = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Record:
+    """An image that is not a file of its own."""
+
+    name: str
+    read: Callable[[], Any]  # gives encoded bytes, a PIL image or an array
+    stamp: str  # changes whenever the image does
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Source = str | PathLike[str] | bytes | IO[bytes] | Record | Image.Image | np.ndarray
+
+
+def one_at_a_time_if_large(size: Size) -> AbstractContextManager[Any]:
+    """Keep threads from holding several huge images at once."""
+    return _LARGE_IMAGE if size[0] * size[1] > 20_000_000 else nullcontext()
+
+
+@contextmanager
+def open_image(source: Source) -> Iterator[Image.Image | DeepImage]:
+    """Read the header. Whatever then goes wrong in decoding is an error that names the file."""
+    name = source if isinstance(source, str | PathLike | Record) else "the image"
+    try:
+        with ExitStack() as cleanup:
+            image = _open(source.read() if isinstance(source, Record) else source, cleanup)
+            width, height = image.size
+            if width * height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            if width * height == 0:
+                raise ValueError("it has no pixels")
+            yield image
+    except Image.DecompressionBombError as error:
+        raise SodError(f"{name} is over the limit of {MAX_PIXELS // 10**6} megapixels") from error
+    except UnidentifiedImageError as error:
+        raise SodError(f"{name} is not an image, or its header is damaged") from error
+    except MemoryError as error:
+        raise SodError(f"cannot read {name}: out of memory") from error
+    except Exception as error:  # each decoder fails in its own way
+        cause = getattr(error, "strerror", None) or first_line(error)
+        raise SodError(f"cannot read {name}: {cause}") from error
+
+
+def _open(content: Any, cleanup: ExitStack) -> Image.Image | DeepImage:
+    if isinstance(content, Image.Image):
+        return content
+    if isinstance(content, str | PathLike):
+        return _open_file(cleanup.enter_context(Path(content).expanduser().open("rb")), cleanup)
+    if isinstance(content, bytes | bytearray) or hasattr(content, "read"):
+        encoded = content.read() if hasattr(content, "read") else content
+        return _open_file(io.BytesIO(encoded), cleanup)
+    return depth.from_array(np.asarray(content))
+
+
+def _open_file(file: IO[bytes], cleanup: ExitStack) -> Image.Image | DeepImage:
+    header = file.read(32)
+    file.seek(0)
+    if header.startswith(depth.NPY_SIGNATURE):
+        return depth.open_npy(file)
+    if header.startswith(depth.TIFF_SIGNATURES) and (deep := depth.open_deep_tiff(file)):
+        return deep
+    _register_heif()
+    image = cleanup.enter_context(Image.open(file, formats=FORMATS))
+    if image.format == "PNG" and header[24] == 16:  # the bit depth, in a PNG's first chunk
+        return depth.open_deep_png(image, file, orientation_of)
+    return image
+
+
+@cache
+def _register_heif() -> None:
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+
+
+def orientation_of(image: Image.Image | DeepImage) -> int:
+    """The EXIF orientation, from 1 (upright) to 8."""
+    if isinstance(image, DeepImage):
+        return image.orientation
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+    except (SyntaxError, struct.error):  # viewers, too, show a photo with damaged EXIF as stored
+        return 1
+    return int(orientation) if orientation in _TO_UPRIGHT else 1
+
+
+def turn(image: Image.Image, orientation: int) -> Image.Image:
+    """Undo an EXIF orientation."""
+    return image.transpose(_TO_UPRIGHT[orientation]) if orientation > 1 else image
+
+
+def upright(image: Image.Image | DeepImage, scales: Sequence[int] | None = None) -> Image.Image:
+    """Decode an open image as a viewer shows it. `scales` is as for `depth.to_8_bit`."""
+    if isinstance(image, DeepImage):
+        decoded = turn(image.to_pillow(scales), image.orientation)
+        decoded.info["icc_profile"] = image.profile
+        return decoded
+    image.load()  # first, because loading turns a TIFF and clears its tag
+    return turn(image, orientation_of(image))
+
+
+def read_geometry(source: Source) -> tuple[Size, int]:
+    """The upright size and the EXIF orientation, from the header where the format allows."""
+    with open_image(source) as image:
+        orientation = orientation_of(image)
+        already_turned = image.format == "TIFF" and isinstance(image, Image.Image)
+        width, height = image.size
+        return (
+            height,
+            width,
+        ) if orientation > 4 and not already_turned else image.size, orientation
+
+
+def count_pixels(source: Source) -> int:
+    """How many pixels the header announces, or 0 if it is unreadable."""
+    try:
+        with open_image(source) as image:
+            return image.size[0] * image.size[1]
+    except SodError:
+        return 0
+
+
+def has_deep_values(image: Image.Image) -> bool:
+    """Whether Pillow holds this grey image in more than 8 bits."""
+    return image.mode in ("I", "F") or image.mode.startswith("I;16")
+
+
+def read_photo(source: Source) -> Image.Image:
+    """An upright 8-bit image in mode L, LA, RGB or RGBA, with its colour profile and its DPI."""
+    with open_image(source) as image, one_at_a_time_if_large(image.size):
+        photo = upright(image)
+        profile, dpi = photo.info.get("icc_profile"), photo.info.get("dpi")
+        if dpi and orientation_of(image) > 4:
+            dpi = dpi[::-1]
+        if has_deep_values(photo):
+            photo = Image.fromarray(depth.to_8_bit(np.asarray(photo)))
+        elif photo.mode in ("CMYK", "LAB"):
+            photo, profile = _to_srgb(photo, profile), None
+        else:
+            mode = "L" if photo.mode in ("1", "L", "LA") else "RGB"
+            mode += "A" if photo.has_transparency_data else ""
+            if photo.mode != mode or photo is source:
+                photo = photo.convert(mode)
+        # Pillow reports 1 DPI for a TIFF that states none.
+        kept = {
+            "icc_profile": profile,
+            "dpi": dpi if dpi and 1 < min(dpi) <= max(dpi) < 1e6 else None,
+        }
+        photo.info = {key: value for key, value in kept.items() if value}
+        return photo
+
+
+def _to_srgb(photo: Image.Image, profile: bytes | None) -> Image.Image:
+    from PIL import ImageCms
+
+    if not profile:
+        return photo.convert("RGB")
+    try:
+        srgb = ImageCms.createProfile("sRGB")
+        converted = ImageCms.profileToProfile(photo, io.BytesIO(profile), srgb, outputMode="RGB")
+    except ImageCms.PyCMSError as error:
+        raise ValueError(f"its colour profile is damaged ({error})") from error
+    assert converted is not None
+    return converted

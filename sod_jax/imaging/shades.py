@@ -1,0 +1,72 @@
+"""What the colours and levels of a mask or a map are made of."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from PIL import Image
+
+NOISE = 16  # levels by which lossy formats make equal colours differ
+LOSSY_FORMATS = ("JPEG", "MPO", "WEBP", "AVIF", "HEIF")
+
+
+def interior(region: np.ndarray, depth: int = 1) -> np.ndarray:
+    """The pixels that lie `depth` or more inside a boolean region, less the image's border."""
+    for _ in range(depth):
+        region = region[:-2] & region[1:-1] & region[2:]
+        region = region[:, :-2] & region[:, 1:-1] & region[:, 2:]
+    return region
+
+
+def flat_levels(values: np.ndarray, histogram: np.ndarray, low: int, high: int) -> Iterator[int]:
+    """The levels in low..high that fill a region, and not just an outline's soft edge."""
+    least = max(values.size // 1000, 4)
+    counts = histogram[low : high + 1]
+    for level in low + np.argsort(-counts, kind="stable")[:4]:
+        if histogram[level] >= least and np.count_nonzero(interior(values == level)) >= least:
+            yield int(level)
+
+
+def histogram_of(values: np.ndarray) -> np.ndarray:
+    """(256,): how often each level of uint8 (H, W) occurs."""
+    return np.array(Image.fromarray(values).histogram())
+
+
+def is_shaded(histogram: np.ndarray) -> bool:
+    """Whether the levels spread as a photo's do, where a mask's gather on a few."""
+    counts = np.sort(histogram[NOISE + 1 :])
+    return bool(counts[-24:].sum() < 0.6 * counts.sum())
+
+
+def is_grey(colours: np.ndarray) -> bool:
+    """Whether (H, W, 3) has no colour beyond a lossy format's noise."""
+    red, green, blue = np.moveaxis(colours, -1, 0)
+    brightest = np.maximum(np.maximum(red, green), blue)
+    chroma = brightest - np.minimum(np.minimum(red, green), blue)
+    return bool(chroma.max() <= min(NOISE, brightest.max() // 8))
+
+
+def one_colour_on_black(colours: np.ndarray, *, lossy: bool) -> np.ndarray | None:
+    """How much of its one colour each pixel of (H, W, 3) has, as uint8; None if there are more."""
+    brightest = colours.max(-1)
+    bright = brightest > brightest.max() // 2
+    # Compression makes edges overshoot, so there the typical colour is truer than the brightest.
+    typical = colours[bright] if lossy else colours[brightest == brightest.max()]
+    colour = np.median(typical, 0).astype(np.float32)
+    # Lossy formats blur hue, but keep brightness sharp.
+    axis = np.array([0.299, 0.587, 0.114], np.float32) if lossy else colour
+    share = colours @ (axis / (colour @ axis))
+    strays = np.abs(colours - share[..., None] * colour).max(-1)
+    if (interior(strays > 2 * NOISE, 3) if lossy else strays > min(2, colour.max() / 4)).any():
+        return None
+    return np.rint(share.clip(0, 1) * 255).astype(np.uint8)
+
+
+def pack(colours: np.ndarray) -> np.ndarray:
+    """(..., 3) as numbers such as 0xff0000."""
+    return colours @ np.array([1 << 16, 1 << 8, 1], np.int32)
+
+
+def commonest_colours(colours: np.ndarray) -> list[str]:
+    """Up to five colours of (H, W, 3), such as '#ff0000', the commonest first."""
+    found, counts = np.unique(pack(colours), return_counts=True)
+    return [f"#{colour:06x}" for colour in found[np.argsort(-counts, kind="stable")[:5]]]

@@ -1,0 +1,21 @@
+"""The 8-bit conventions that files and metrics share. They take NumPy or JAX arrays."""
+
+from typing import Any
+
+import numpy as np
+
+THRESHOLD = 128  # the benchmarks' foreground lies above this
+
+
+def to_levels(saliency: Any) -> Any:
+    """A map as uint8, with no contrast stretch. Floats span 0..1, and integers 0..255."""
+    if saliency.dtype.kind in "iu":
+        return saliency if saliency.dtype == np.uint8 else saliency.clip(0, 255).astype(np.uint8)
+    return (saliency.astype(np.float32, copy=False) * 255).clip(0, 255).round().astype(np.uint8)
+
+
+def binarise(mask: Any) -> Any:
+    """The foreground of a mask that is boolean, 0..1 or 0..255."""
+    if mask.dtype == bool:
+        return mask
+    return (mask > THRESHOLD) | ((mask > 0.5) & (mask.max() <= 1))

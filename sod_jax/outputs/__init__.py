@@ -1,0 +1,1 @@
+"""Writing files without losing any: the one guard, the stamps that it reads, and atomic writes."""

@@ -1,0 +1,156 @@
+"""The mark by which an output is known again: a checksum of its content, and where it came from.
+
+It lies inside the file, so that a folder of maps holds nothing else and may be moved. Only a
+report, whose CSV files have no room for one, keeps its checksums in a file beside them.
+"""
+
+import hashlib
+import json
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from sod_jax.outputs.writing import atomic, write_bytes
+from sod_jax.version import SOFTWARE, __version__
+
+MANIFEST = ".sod-report.json"
+_SEAL = re.compile(rb"sod-jax seal (?P<subject>[0-9a-f]{16}) (?P<checksum>[0-9a-f]{8})")
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """Digests of what an output is of, such as a photo and a format, and of how it was made.
+
+    A newer output replaces an older one of the same subject. Neither digest gives away a path.
+    """
+
+    subject: str = ""
+    recipe: str = ""
+
+
+def digest(*parts: Any) -> str:
+    """Sixteen hexadecimal digits that stand for JSON values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def digest_file(path: Path) -> str:
+    """Sixteen hexadecimal digits that stand for a file's content."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def subject_by_path(photo: Path, output_format: str) -> str:
+    """The subject of a PNG from version 0.1, which knew a photo by its path, and no format."""
+    mode = {"cutout": "cutout", "overlay": "RGB"}.get(output_format, "L")
+    return f"{zlib.crc32(bytes(photo.resolve())):08x} {mode}"
+
+
+RESULTS = Stamp(digest("results"))
+PICTURE = Stamp()  # a contact sheet or another drawing, which any later one replaces
+
+
+def write_png(path: Path, image: Image.Image, stamp: Stamp = PICTURE) -> None:
+    """Write a stamped PNG, with the colour profile and the DPI that the image has."""
+    text = PngInfo()
+    text.add_text("Software", _pixel_checksum(image))
+    if stamp.subject:
+        text.add_text("Origin", f"{stamp.subject} {stamp.recipe}")
+    with atomic(path) as temporary:
+        image.save(temporary, "PNG", pnginfo=text, compress_level=1, dpi=image.info.get("dpi"))
+
+
+def blank_seal(stamp: Stamp) -> str:
+    """Text to put anywhere in a file's content, which `write_sealed` then completes."""
+    return f"sod-jax seal {stamp.subject} 00000000"
+
+
+def write_sealed(path: Path, content: bytes) -> None:
+    """Write content that holds a `blank_seal`."""
+    seal = _SEAL.search(content)
+    assert seal, "the content has no seal"
+    start, end = seal.span("checksum")
+    write_bytes(path, b"%s%08x%s" % (content[:start], zlib.crc32(content), content[end:]))
+
+
+def encode_json(content: Mapping[str, Any]) -> bytes:
+    """JSON that says which program and version made it."""
+    signed = {"software": SOFTWARE, "version": __version__, **content}
+    return (json.dumps(signed, indent=2, allow_nan=False) + "\n").encode()
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    """Write `encode_json`, sealed as `RESULTS`."""
+    write_sealed(path, encode_json({"seal": blank_seal(RESULTS), **content}))
+
+
+def write_with_manifest(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write files of any kind, which then count as `RESULTS`."""
+    # Old checksums stay, so that a write that is cut short leaves every file known.
+    known = _read_manifest(folder)
+    known |= {name: [*known.get(name, ())[-3:], zlib.crc32(x)] for name, x in files.items()}
+    write_bytes(folder / MANIFEST, json.dumps(known).encode())
+    for name, content in files.items():
+        write_bytes(folder / name, content)
+
+
+def read_stamp(path: Path) -> Stamp | None:
+    """A file's stamp; or None if sod did not write it, or it has been changed since."""
+    try:
+        listed = _read_manifest(path.parent).get(path.name)
+        if listed and zlib.crc32(path.read_bytes()) in listed:
+            return RESULTS
+        return _read_png_stamp(path) if path.suffix.lower() == ".png" else _read_seal(path)
+    except Exception:  # whatever cannot be read as ours is not ours
+        return None
+
+
+def claims_a_stamp(path: Path) -> bool:
+    """Whether an image began as an output, even if it was edited since. Only its header is read."""
+    try:
+        with path.open("rb") as file:
+            is_png = path.suffix.lower() == ".png"
+            header = Image.open(file, formats=["PNG"]).info if is_png else {}
+        in_a_report = is_png and path.name in _read_manifest(path.parent)
+        return in_a_report or str(header.get("Software", "")).startswith(SOFTWARE)
+    except Exception:  # the reader will say what is wrong with it
+        return False
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    return json.loads(path.read_bytes()) if path.exists() else {}
+
+
+def _read_png_stamp(path: Path) -> Stamp | None:
+    with Image.open(path, formats=["PNG"]) as image:
+        claim = str(image.info.get("Software", ""))
+        if not claim.startswith(SOFTWARE) or claim != _pixel_checksum(image):
+            return None
+        if "Source" in image.info:
+            return Stamp(f"{image.info['Source']} {'cutout' if 'A' in image.mode else image.mode}")
+        return Stamp(*image.info.get("Origin", "").split())
+
+
+def _read_seal(path: Path) -> Stamp | None:
+    content = path.read_bytes()
+    if not (seal := _SEAL.search(content)):
+        return None
+    start, end = seal.span("checksum")
+    blank = b"%s00000000%s" % (content[:start], content[end:])
+    return (
+        Stamp(seal["subject"].decode()) if zlib.crc32(blank) == int(seal["checksum"], 16) else None
+    )
+
+
+def _pixel_checksum(image: Image.Image) -> str:
+    checksum = 0
+    for top in range(0, image.height, 512):  # in strips, to avoid a copy of a large photo
+        strip = image.crop((0, top, image.width, min(top + 512, image.height)))
+        checksum = zlib.crc32(strip.tobytes(), checksum)
+    return f"{SOFTWARE} {checksum:08x}"

@@ -1,0 +1,1 @@
+"""`sod sweep`: many runs, their scores, and one report."""

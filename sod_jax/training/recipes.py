@@ -1,0 +1,143 @@
+"""From a config and a variant to the recipe and the options of the train step."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from flax.traverse_util import flatten_dict
+
+from gcpa_jax import augmentation
+from gcpa_jax.losses import OBJECTIVES, sum_of
+from gcpa_jax.ops import normalize
+from gcpa_jax.optimizers import OPTIMIZERS, peak_rates, scale_each, warmup_and_decay
+from gcpa_jax.recipe import Augmentation, Batch, Recipe, logits_of
+from gcpa_jax.step import StepOptions, to_batch
+from sod_jax.config import Config
+from sod_jax.errors import SodError
+from sod_jax.models.config import ModelConfig
+from sod_jax.models.variants import Variant
+from sod_jax.runtime import compute_dtype
+from sod_jax.training.starting import StartingPoint
+
+
+def step_options(config: Config, model: ModelConfig) -> StepOptions:
+    """How the step runs, at the largest scale."""
+    dtype = compute_dtype(config.precision)
+    return StepOptions(
+        partial(normalize, mean=model.mean, std=model.std, dtype=dtype),
+        seed=config.seed,
+        targets=config.targets,
+        freeze_batch_norm=config.freeze_batch_norm,
+        freeze_backbone=config.freeze_encoder,
+        recompute=config.recompute,
+        average_decay=config.optimizer.ema,
+    )
+
+
+def learning_rate(config: Config, steps: int) -> optax.Schedule:
+    """The rate of new weights at each step."""
+    settings = config.optimizer
+    share = warmup_and_decay(steps=steps, warmup=settings.warmup, decay=settings.schedule)
+    return lambda step: settings.rate * share(step)
+
+
+def build_recipe(
+    config: Config,
+    start: StartingPoint,
+    variant: Variant,
+    steps: int,
+    *,
+    all_pretrained: bool = False,
+) -> Recipe:
+    """The config's parts, except where the variant has its own.
+
+    With `all_pretrained`, the backbone's rate also applies to those of its weights that start at
+    random, as in the runs of version 0.1.
+    """
+    settings, optimizer = config.optimizer, variant.optimizer
+    if optimizer is None:
+        options = {"momentum": settings.momentum, "weight_decay": settings.weight_decay}
+        optimizer = partial(OPTIMIZERS[settings.name], **options)
+    if not isinstance(optimizer, optax.GradientTransformation):
+        optimizer = optimizer(learning_rate(config, steps))
+    factors = peak_rates(
+        step_options(config, start.model).trainable(start.shapes["params"]),
+        pretrained_depth(start, all_pretrained),
+        rate=1,
+        backbone_rate=settings.backbone_rate / settings.rate,
+        layer_decay=settings.layer_decay,
+    )
+    objective = variant.objective or (
+        sum_of(loss=variant.loss) if variant.loss else OBJECTIVES[config.loss]
+    )
+    return Recipe(
+        start.network, objective, _augmentation(config, variant), scale_each(optimizer, factors)
+    )
+
+
+def pretrained_depth(
+    start: StartingPoint, all_pretrained: bool
+) -> Callable[[tuple[str, ...]], int | None]:
+    """As `peak_rates` takes it. A backbone that does not say has all its weights at the top."""
+    given = flatten_dict((start.shapes if all_pretrained else start.given).get("params", {}))
+    depth = getattr(getattr(start.network, "backbone", None), "pretrained_depth", lambda _: 0)
+    return lambda path: depth(path[1:]) if path[0] == "backbone" and path in given else None
+
+
+def _augmentation(config: Config, variant: Variant) -> Augmentation:
+    if config.freeze_encoder:
+        if variant.augment:
+            raise SodError(
+                "freeze_encoder computes features once, so it cannot use a variant's augment"
+            )
+        return augmentation.chain()
+    usual = variant.augment or augmentation.AUGMENTATIONS[config.augmentation]
+    if not config.rotation:
+        return usual
+    return augmentation.chain(partial(augmentation.rotate, degrees=config.rotation), usual)
+
+
+def trace_shapes(
+    recipe: Recipe, options: StepOptions, start: StartingPoint, side: int
+) -> tuple[Any, Batch]:
+    """The shapes of the network's output and of the batch, once they are found to fit together."""
+    pixels = jax.ShapeDtypeStruct((2, side, side, 4 + len(options.targets)), np.uint8)
+
+    def run(variables: Any, pixels: jax.Array) -> tuple[Any, Batch]:
+        key = jax.random.key(0)
+        example = jax.eval_shape(recipe.augment, key, pixels[0].astype(np.float32))
+        if getattr(example, "shape", ())[2:] != pixels.shape[3:]:
+            raise SodError(
+                f"augment must return one array (H, W, {pixels.shape[3]}), as it is given"
+            )
+        batch = to_batch(recipe.augment, options, jax.random.split(key), pixels)
+        output, _ = recipe.network.apply(
+            variables, batch.images, mutable=["batch_stats"], rngs={"dropout": key}
+        )
+        if isinstance(output, dict) and "logits" not in output:
+            raise SodError(f"a network's dict must have the key 'logits', not only {list(output)}")
+        if logits_of(output).shape[1:] != batch.masks.shape:
+            raise SodError(
+                "a network's logits must be (heads, N, H, W) at its input's size, "
+                f"not {logits_of(output).shape} for images {batch.images.shape}"
+            )
+        _check_objective(recipe, output, batch)
+        return output, batch
+
+    return jax.eval_shape(run, start.shapes, pixels)
+
+
+def _check_objective(recipe: Recipe, output: Any, batch: Batch) -> None:
+    try:
+        result: Any = recipe.objective(output, batch)
+    except KeyError as error:
+        raise SodError(
+            f"the objective asks for {error}, which is not there; if it is a folder of the "
+            f"dataset, add --set targets={error.args[0]}"
+        ) from error
+    is_pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
+    if not is_pair or any(np.ndim(value) for value in (result[0], *result[1].values())):
+        raise SodError("a loss returns a scalar, and an objective a scalar and a dict of scalars")

@@ -1,0 +1,83 @@
+"""Keeping a run's latest and best weights."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+
+from gcpa_jax.step import TrainState
+from sod_jax.errors import SodError
+from sod_jax.models.checkpoints import (
+    BEST,
+    LATEST,
+    Checkpoint,
+    name_leaves,
+    steps_in,
+    write_checkpoint,
+)
+from sod_jax.models.variants import signed
+from sod_jax.models.weights import Weights
+from sod_jax.training.cluster import is_leader, largest
+from sod_jax.training.folder import Progress
+
+Validate = Callable[[Weights, int], dict[str, float]]
+
+
+@dataclass
+class Saver:
+    run: Path
+    network: nn.Module
+    template: Weights  # everything but the variables
+    identity: dict[str, Any]
+    progress: Progress
+    began: float = field(default_factory=time.monotonic)
+
+    def save(self, state: TrainState, validate: Validate | None) -> Weights:
+        """Save the state, after validating it if asked. Every process must call."""
+        state = jax.device_get(state)
+        step = int(state.step)
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
+            raise self.diverged("the weights are", step)
+        seconds = self.progress.seconds + time.monotonic() - self.began
+        provenance = {**self.template.provenance, "step": step, "training_seconds": round(seconds)}
+        weights = replace(
+            self.template, variables=state.average or state.variables, provenance=provenance
+        )
+        weights = signed(self.network, weights)
+        try:
+            # The best goes first: a run killed between the two saves then repeats this step.
+            weights = self.validated(weights, step, validate) if validate else weights
+        finally:
+            unaveraged = state.variables if state.average else None
+            latest = Checkpoint(
+                step, weights, self.identity, name_leaves(state.optimizer), unaveraged
+            )
+            write_checkpoint(self.run / LATEST, latest)
+        return weights
+
+    def validated(self, weights: Weights, step: int, validate: Validate) -> Weights:
+        """The weights with their scores. They are saved as the best, if they are."""
+        if not (scores := validate(weights, step)):
+            return weights
+        weights = replace(weights, provenance={**weights.provenance, "validation": scores})
+        is_better = (
+            scores["s_measure"] > self.progress.best_score and step > self.progress.best_step
+        )
+        if largest(is_leader() and is_better):
+            self.progress = replace(self.progress, best_step=step, best_score=scores["s_measure"])
+            chosen = replace(
+                weights, provenance={**weights.provenance, "weights": "best validation S"}
+            )
+            write_checkpoint(self.run / BEST, Checkpoint(step, chosen, self.identity))
+        return weights
+
+    def diverged(self, subject: str, step: int) -> SodError:
+        """The error for values that are not finite."""
+        saved = steps_in(self.run / LATEST)
+        kept = f"the last good checkpoint is {saved[0]}" if saved else "nothing was saved"
+        return SodError(f"{subject} not finite at step {step}; {kept}. Try a lower optimizer.rate")

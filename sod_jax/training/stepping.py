@@ -1,0 +1,95 @@
+"""The loop: step a run from where it stands to its end."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from gcpa_jax.recipe import Recipe
+from gcpa_jax.step import Examples, StepOptions, TrainState, make_train_step, replicate
+from sod_jax.config import Config
+from sod_jax.models.checkpoints import Checkpoint, restore_optimizer
+from sod_jax.models.weights import Weights
+from sod_jax.training.cluster import largest
+from sod_jax.training.feeding import batch_positions
+from sod_jax.training.logs import RunLog
+from sod_jax.training.saving import Saver, Validate
+from sod_jax.training.signals import Interrupted, deferred_signals
+from sod_jax.training.starting import StartingPoint
+
+STEPS_IN_FLIGHT = 3  # measurements are read this late, so the devices never wait for the host
+
+Step = Callable[[TrainState, Examples], tuple[TrainState, dict[str, jax.Array]]]
+
+
+def first_state(
+    start: StartingPoint, recipe: Recipe, options: StepOptions, latest: Checkpoint | None
+) -> TrainState:
+    """A new run's state or a checkpoint's, on the host."""
+    if latest is None:
+        variables = start.variables(options.seed)
+        moments = jax.device_get(
+            jax.jit(recipe.optimizer.init)(options.trainable(variables["params"]))
+        )
+        return TrainState(
+            np.int32(0), variables, moments, variables if options.average_decay else None
+        )
+    variables = latest.unaveraged or latest.weights.variables
+    shapes = jax.eval_shape(recipe.optimizer.init, options.trainable(variables["params"]))
+    average = latest.weights.variables if latest.unaveraged else None
+    return TrainState(
+        np.int32(latest.step), variables, restore_optimizer(shapes, latest.optimizer), average
+    )
+
+
+def steps_for_scales(recipe: Recipe, options: StepOptions, sides: Sequence[int]) -> list[Step]:
+    """A step for each side. Examples come at the largest, and are shrunk after augmentation."""
+    return [make_train_step(recipe, replace(options, scale=side / max(sides))) for side in sides]
+
+
+def run_steps(
+    config: Config,
+    train_steps: Sequence[Step],
+    state: TrainState,
+    batches: Iterable[Examples],
+    last: int,
+    *,
+    saver: Saver,
+    validate: Validate,
+    log: RunLog | None,
+) -> Weights:
+    """Train on `batches` up to step `last`, and return the final weights."""
+    done, state = int(state.step), replicate(state)
+    pending: deque[tuple[int, dict[str, jax.Array]]] = deque()
+
+    def read_measurements(leave: int) -> None:
+        while len(pending) > leave:
+            step, on_device = pending.popleft()
+            measurements = {name: float(x) for name, x in jax.device_get(on_device).items()}
+            if not math.isfinite(measurements["loss"]):
+                raise saver.diverged("the loss is", step)
+            if log:
+                log.note(measurements)
+                if step % config.log_every == 0 or step in (done + 1, last):
+                    log.training(step)
+
+    with deferred_signals() as signals:
+        for step, batch in enumerate(batches, done + 1):
+            # Scales take turns, in an order that is shuffled anew for each round.
+            [scale] = batch_positions(step - 1, 1, len(train_steps), config.seed)
+            state, measurements = train_steps[scale](state, batch)
+            pending.append((step, measurements))
+            read_measurements(leave=STEPS_IN_FLIGHT)
+            # Hosts must agree on where to stop, and asking them all makes each one wait.
+            may_stop = jax.process_count() == 1 or step % 10 == 0 or step == done + 1
+            stop = largest(max(signals, default=0)) if may_stop else 0
+            is_validated = step == last or step % config.validation.every == 0
+            if stop or is_validated or step % config.checkpoint_every == 0:
+                read_measurements(leave=0)
+                weights = saver.save(state, validate if is_validated else None)
+            if stop and step < last:
+                raise Interrupted(stop, step)
+    return weights
