@@ -1,4 +1,4 @@
-"""Train and restore a network with its own block and loss: python examples/variant.py"""
+"""A variant with its own block and loss: python train.py --config smoke --variant THIS_FILE"""
 
 import flax.linen as nn
 import jax
@@ -19,15 +19,17 @@ class ResidualRefinement(nn.Module):
         return x + ConvBN(self.width)(x)
 
 
-def focal_loss(logits: jax.Array, masks: jax.Array) -> jax.Array:
+def network(model: sod_jax.ModelConfig) -> nn.Module:
+    return sod_jax.build_network(model).clone(refinement=ResidualRefinement)
+
+
+def loss(logits: jax.Array, masks: jax.Array) -> jax.Array:
     return weigh_heads(optax.sigmoid_focal_loss(logits, masks).mean((1, 2, 3)))
 
 
-config = sod_jax.load_config("smoke", ["steps=100"])
-network = sod_jax.build_network(config.model).clone(refinement=ResidualRefinement)
-
-if __name__ == "__main__":
+if __name__ == "__main__":  # the same parts, from Python
     sod_jax.configure()
-    run = sod_jax.train(config, out="runs/variant", network=network, loss=focal_loss)
+    config = sod_jax.load_config("smoke", ["steps=100"])
+    run = sod_jax.train(config, out="runs/variant", network=network, loss=loss)
     model = sod_jax.load(run, network=network)
     print(sod_jax.evaluate(model, "scenes:50")[0].scores["s_measure"])

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from sod_jax.errors import SodError as SodError
     from sod_jax.evaluation.comparison import evaluate as evaluate
     from sod_jax.evaluation.results import Result as Result
+    from sod_jax.models.config import ModelConfig as ModelConfig
     from sod_jax.models.exporting import export as export
     from sod_jax.models.inspection import look_inside as look_inside
     from sod_jax.models.loading import load as load
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Config": "config",
+    "ModelConfig": "models.config",
     "Predictor": "models.predictor",
     "Result": "evaluation.results",
     "SodError": "errors",

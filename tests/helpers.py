@@ -30,6 +30,40 @@ QUICK = [
 ]
 
 
+# A network that compiles in a moment, for tests of the loop around it.
+SMALL_VARIANT = """
+import flax.linen as nn
+import jax.numpy as jnp
+from gcpa_jax import Conv, ConvBN, recomputable
+
+
+class Encoder(nn.Module):
+    @nn.compact
+    @recomputable
+    def __call__(self, images):
+        return [ConvBN(8)(images)]
+
+
+class Small(nn.Module):
+    backbone: nn.Module = Encoder()
+    slope: float = 0.1
+
+    @nn.compact
+    def __call__(self, images):
+        [x] = self.backbone(images)
+        x = nn.leaky_relu(Conv(8, dilation=2, name="mix")(x), self.slope)
+        return jnp.moveaxis(Conv(1, name="head")(x), -1, 0)
+
+
+network = Small()
+"""
+
+
+def write_variant(name="small.py", *, more="", replace=("", "")):
+    Path(name).write_text(SMALL_VARIANT.replace(*replace) + more)
+    return name
+
+
 def quick_config(*overrides):
     return sod_jax.load_config("smoke", [*QUICK, *overrides])
 

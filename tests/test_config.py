@@ -32,6 +32,12 @@ def test_files_as_editors_save_them(encoding):
         ("extends: bad.yaml", "extends itself"),
         ("name: ..", "name cannot be"),
         ("", "key: value"),
+        ("foreground: #ff0000", "quote colours"),
+        ("foreground: 1, #F00", "quote colours"),
+        ("foreground:\n  - red\n  - #00ff00\n", "quote colours"),
+        ("model: {backbone: vgg}", "choose from .*swin-tiny"),
+        ("unlabelled: photos", "need a teacher"),
+        ("scales: []", "scales cannot be"),
     ],
 )
 def test_mistakes_are_named_on_one_line(text, message):
@@ -62,3 +68,18 @@ def test_shipped_configs_state_their_command_and_survive_a_round_trip(path):
     assert f"python train.py --config {path.stem}" in path.read_text()
     Path("copy.yaml").write_text(dump_config(load_config(path.stem)))
     assert load_config("copy.yaml").model_dump() == load_config(path.stem).model_dump()
+
+
+def test_quoted_colours_and_comments_are_read():
+    Path("mine.yaml").write_text("foreground: '#ff0000'  # red\nseed: 1 #abc")
+    assert load_config("mine.yaml").foreground == "#ff0000"
+    assert load_config("smoke", ["foreground=red, #00ff00"]).foreground == "red, #00ff00"
+
+
+def test_scales_are_factors_or_sides():
+    for typed, sides in (
+        ("0.75,1,1.25", [288, 384, 480]),
+        ("[256, 1]", [256, 384]),
+        ("0.01", [32]),
+    ):
+        assert load_config("smoke", [f"scales={typed}"]).training_sides(384) == sides

@@ -6,8 +6,9 @@ import pytest
 
 import sod_jax
 from sod_jax import SodError
+from sod_jax.data.dataset import DataOptions
 from sod_jax.data.opening import open_dataset
-from sod_jax.training.cache import cached_examples
+from sod_jax.training.examples import decode_dataset
 from tests.helpers import assert_same_weights, pixels, quick_config, save, sod, write_dataset
 
 
@@ -25,6 +26,10 @@ def names(data, **options):
         ("image", "mask"),
         (".", "."),
         ("Imgs", "Imgs"),
+        ("im", "gt"),
+        ("images", "labels"),
+        ("JPEGImages", "Annotations"),
+        ("JPEGImages", "SegmentationClass"),
     ],
 )
 def test_layouts(photos, masks):
@@ -86,20 +91,55 @@ def test_class_numbers_are_refused_but_a_few_faint_masks_count_as_empty():
 
 def test_the_cache_is_reused_and_notices_changes():
     folder = write_dataset("set")
-    first = cached_examples(open_dataset(folder), 32)
+    first = decode_dataset(open_dataset(folder), 32)
     file = Path(first.pixels.filename)
     written = file.stat().st_mtime_ns
-    assert cached_examples(open_dataset(folder), 32).digest == first.digest
+    assert decode_dataset(open_dataset(folder), 32).digest == first.digest
     assert file.stat().st_mtime_ns == written
-    assert (
-        cached_examples(open_dataset(shutil.copytree(folder, "moved")), 32).digest == first.digest
-    )
+    assert decode_dataset(open_dataset(shutil.copytree(folder, "moved")), 32).digest == first.digest
 
     save(255 - pixels(folder / "masks/1.png"), folder / "masks/1.png")
-    second = cached_examples(open_dataset(folder), 32)
+    second = decode_dataset(open_dataset(folder), 32)
     assert second.digest != first.digest
     np.testing.assert_allclose(second.pixels[1, ..., 3], 255 - first.pixels[1, ..., 3], atol=1)
     assert not file.exists()
+
+
+def test_the_cache_stays_bounded(monkeypatch):
+    monkeypatch.setenv("SOD_CACHE", "cache")
+    folder = write_dataset("set")
+    for name in ("set", "renamed", "renamed again"):
+        decode_dataset(open_dataset(folder := folder.rename(name)), 32)
+    assert len(list(Path("cache").rglob("*.u8"))) == 1
+
+    monkeypatch.setenv("SOD_CACHE_GB", "5e-5")  # three sets of 16 kB
+    copies = [open_dataset(shutil.copytree(folder, f"copy {i}")) for i in range(4)]
+    files = [Path(decode_dataset(copies[i], 32).pixels.filename) for i in (0, 1, 2, 0, 3)]
+    assert set(Path("cache").resolve().rglob("*.u8")) == {files[0], files[2], files[4]}
+
+
+@pytest.mark.parametrize("suffix", ["_mask", "-GT", "_sal_fuse", ".jpg", " mask", "m"])
+def test_one_suffix_on_every_mask_or_map(suffix):
+    folder = write_dataset("set", 12)
+    shutil.copytree(folder / "masks", "maps")
+    for path in folder.glob("masks/*"):
+        path.rename(path.with_name(f"{path.stem}{suffix}.png"))
+    assert [pair.mask.name for pair in open_dataset(folder).pairs][:3] == [
+        f"{name}{suffix}.png" for name in (0, 1, 10)
+    ]
+    shutil.copytree(folder / "masks", "suffixed")
+    for data, maps in ((folder, "maps"), (folder, "suffixed"), (folder / "masks", "maps")):
+        assert sod_jax.evaluate(data=data, maps=maps)[0].scores["mae"] == 0
+
+
+def test_when_nothing_pairs_a_name_from_each_side_is_shown():
+    folder = write_dataset("set")
+    for path in folder.glob("masks/*"):
+        path.rename(path.with_name(f"gt_{path.name}"))
+    with pytest.raises(SodError, match=r"like images/0\.jpg, and masks like masks/gt_0\.png"):
+        names(folder)
+    with pytest.raises(SodError, match=r"0, 1, 2, 3; its files have names like gt_0\.png"):
+        sod_jax.evaluate(data=write_dataset("other"), maps=folder / "masks")
 
 
 def test_check_finds_what_is_wrong():
@@ -136,7 +176,7 @@ def test_tfds_gives_the_same_scores_and_weights_as_the_folder():
     direct, converted = sod_jax.evaluate("hpca", [folder, "tfds:shapes/train"])
     assert direct.scores == converted.scores
     with pytest.raises(SodError, match=r"no feature 'label'; set mask_key"):
-        open_dataset("tfds:shapes/train", mask_key="label")
+        open_dataset("tfds:shapes/train", DataOptions(mask_key="label"))
     with pytest.raises(SodError, match="not prepared"):
         open_dataset("tfds:absent/train")
     sod_jax.train(quick_config(), data=folder, out="a")

@@ -1,13 +1,17 @@
 import json
+import pickle
 import shutil
 from pathlib import Path
 
+import cv2
+import matplotlib.image
 import numpy as np
 import pytest
 from scipy import stats
 
 import sod_jax
 from sod_jax import SodError
+from sod_jax.data import dataset
 from sod_jax.evaluation import padding
 from sod_jax.evaluation.results import differences
 from tests.helpers import SHARED, pixels, save, sod, write_dataset
@@ -67,6 +71,8 @@ def test_a_model_scores_the_same_as_its_saved_maps(trained_run):
     assert direct["provenance"]["validation_pairs"] == 10
     assert all(direct[name] == saved[name] for name in [*REFERENCE, "auc", "f1", "intervals"])
     assert all(gap["interval"] == [0, 0] for gap in report["differences"])
+    assert direct["inference"] == {"size": 32, "flip": False, "precision": "float32"}
+    assert (direct["resized_maps"], saved["resized_maps"]) == (1, 1)
     assert report["version"] == sod_jax.__version__
 
 
@@ -151,3 +157,121 @@ def test_maps_in_a_rotated_photos_stored_shape_are_turned():
     for folder in ("set/masks", "maps"):
         save(np.rot90(CLEAN), f"{folder}/x.png")
     assert sod_jax.evaluate(data="set", maps="maps")[0].scores["mae"] == 0
+
+
+def write_maps(write, masks="set/masks", folder="maps"):
+    Path(folder).mkdir(parents=True)
+    for path in Path(masks).iterdir():
+        write(pixels(path), f"{folder}/{path.stem}")
+    return folder
+
+
+def soft(mask):
+    return cv2.GaussianBlur(mask, (0, 0), 3)
+
+
+SAME_MAPS = {
+    "16-bit": lambda x, stem: cv2.imwrite(f"{stem}.png", x * np.uint16(257)),
+    "16-bit, 0..255": lambda x, stem: cv2.imwrite(f"{stem}.png", np.uint16(x)),
+    "16-bit, 0..1023": lambda x, stem: cv2.imwrite(
+        f"{stem}.png", np.uint16(x * (1023 / 255) + 0.5)
+    ),
+    "16-bit RGB, 0..255": lambda x, stem: cv2.imwrite(f"{stem}.png", np.uint16(np.dstack([x] * 3))),
+    "float TIFF": lambda x, stem: save(np.float32(x / 255), f"{stem}.tif"),
+    "npy": lambda x, stem: np.save(f"{stem}.npy", np.float32(x / 255)),
+    "npy with a batch axis": lambda x, stem: np.save(f"{stem}.npy", x[None, None] / 255),
+    "red": lambda x, stem: save(np.dstack([x, 0 * x, 0 * x]), f"{stem}.png"),
+}
+
+
+@pytest.mark.parametrize("form", SAME_MAPS)
+def test_maps_in_other_forms_score_the_same(form):
+    write_dataset("set")
+    write_maps(lambda x, stem: save(soft(x), f"{stem}.png"), folder="clean")
+    write_maps(lambda x, stem: SAME_MAPS[form](soft(x), stem))
+    clean, other = sod_jax.evaluate(data="set", maps=["clean", "maps"])
+    assert clean.scores == other.scores
+
+
+def test_16_bit_maps_of_zero_and_one():
+    write_dataset("set")
+    write_maps(lambda x, stem: cv2.imwrite(f"{stem}.png", np.uint16(x > 0)))
+    assert sod_jax.evaluate(data="set", maps="maps")[0].scores["mae"] == 0
+
+
+def grey_photo(_, stem):
+    save(
+        cv2.cvtColor(pixels(f"set/images/{Path(stem).name}.jpg"), cv2.COLOR_RGB2GRAY), f"{stem}.png"
+    )
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda x, stem: matplotlib.image.imsave(f"{stem}.png", soft(x), cmap="jet"), "heat map"),
+        (lambda x, stem: matplotlib.image.imsave(f"{stem}.png", soft(x), cmap="hot"), "heat map"),
+        (lambda x, stem: matplotlib.image.imsave(f"{stem}.jpg", x), "heat map"),
+        (lambda x, stem: shutil.copy(f"set/images/{Path(stem).name}.jpg", "maps"), "a photo"),
+        (grey_photo, "are the photos"),
+        (lambda x, stem: save(x.T, f"{stem}.png"), "look turned"),
+        (lambda x, stem: save(np.rot90(x)[::2, ::2], f"{stem}.png"), "look turned"),
+        (lambda x, stem: np.save(f"{stem}.npy", x - 128.0), "must lie in"),
+    ],
+)
+def test_files_that_are_no_maps_are_refused(write, message):
+    write_dataset("set", 6)
+    with pytest.raises(SodError, match=message):
+        sod_jax.evaluate(data="set", maps=write_maps(write))
+
+
+def test_maps_of_another_size_are_counted_and_a_few_odd_ones_are_ordinary():
+    write_dataset("set", 12)
+    write_maps(lambda x, stem: save(cv2.resize(x, (64, 64)), f"{stem}.png"), folder="square")
+    write_maps(lambda x, stem: save(x.T if stem == "odd/1" else x, f"{stem}.png"), folder="odd")
+    output = sod("evaluate", "--data=set", "--maps=square", "--maps=odd", "--json=r.json")
+    assert "square on set: 12 map(s) were resized" in output
+    assert "1 look turned: 1" in output
+    assert [x["resized_maps"] for x in json.loads(Path("r.json").read_text())["results"]] == [12, 1]
+
+
+def test_methods_and_datasets_as_they_are_distributed():
+    for seed, name in enumerate(("DUTS-TE", "ECSSD")):
+        write_dataset(name, seed=seed)
+    for folder, name in (("A/DUTS_Test", "DUTS-TE"), ("A/ecssd", "ECSSD"), ("B/ECSSD", "ECSSD")):
+        shutil.copytree(f"{name}/masks", f"root/{folder}")
+    data = ["DUTS-TE", "ECSSD"]
+    found = sod_jax.evaluate("C=center", data, maps=["root", "D=root/A"], save_maps="saved")
+    assert [f"{x.model} {x.dataset[0]}" for x in found] == [
+        "C D",
+        "A D",
+        "D D",
+        "C E",
+        "A E",
+        "B E",
+        "D E",
+    ]
+    assert [x.scores["mae"] == 0 for x in found] == [x.model != "C" for x in found]
+    again = sod_jax.evaluate(data=data, maps="saved")
+    assert [(x.model, x.scores) for x in again] == [(x.model, x.scores) for x in found[::3][:2]]
+    Path("root/B/ECSSD/2.png").unlink()
+    with pytest.raises(SodError, match="lacks maps for 1 of the 4"):
+        sod_jax.evaluate(data=data, maps="root")
+
+
+def test_each_mask_is_decoded_once(monkeypatch):
+    shutil.copytree(write_dataset("set") / "masks", "maps")
+    read, calls = dataset.read_mask, []
+    monkeypatch.setattr(dataset, "read_mask", lambda *x, **k: calls.append(x) or read(*x, **k))
+    assert len(sod_jax.evaluate(["center", "hpca"], "set", maps=["a=maps", "b=maps"])) == 4
+    assert len(calls) == 4
+
+
+def test_a_result_is_plain_and_the_callers_model_is_left_alone():
+    model = sod_jax.load("center")
+    [result] = sod_jax.evaluate(model, "scenes:3", batch_size=2, metrics="all")
+    assert model.batch_size is None
+    assert b"Predictor" not in pickle.dumps(result)
+    for name, score in result.scores.items():
+        low, high = result.intervals[name]
+        assert low <= score <= high
+        assert result.per_image[name].shape == (3,)

@@ -9,8 +9,8 @@ from safetensors.numpy import save_file
 
 import sod_jax
 from sod_jax import SodError
-from sod_jax.data.images import resize_photo
 from sod_jax.data.scenes import draw_scene
+from sod_jax.imaging.resizing import resize_photo
 from sod_jax.models.loading import load_weights
 from sod_jax.models.weights import read_tensors
 from tests.helpers import assert_same_weights, sod
@@ -45,7 +45,7 @@ def test_bad_files_are_explained(trained_run):
         with pytest.raises(SodError, match=message):
             sod_jax.load(f"{name}.safetensors")
     assert "--overwrite" in sod("export", trained_run, "cut.safetensors", code=1)
-    assert "model itself" in sod("export", "model.safetensors", "./model.safetensors", code=1)
+    assert "is an input" in sod("export", "model.safetensors", "./model.safetensors", code=1)
     assert "no weights" in sod("export", "hpca", "x.onnx", code=1)
 
 
@@ -59,9 +59,12 @@ def test_models_load_from_the_hub(trained_run, monkeypatch):
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     assert_same_weights("hf://owner/repo", "hf://owner/repo@v2/small/a.safetensors")
+    assert_same_weights("hf://o/r@refs/pr/1", "hf://o/r@refs%2Fpr%2F1/a.safetensors")
     assert asked == [
         ("owner/repo", "model.safetensors", None),
         ("owner/repo", "small/a.safetensors", "v2"),
+        ("o/r", "model.safetensors", "refs/pr/1"),
+        ("o/r", "a.safetensors", "refs/pr/1"),
     ]
 
 
@@ -69,12 +72,14 @@ def test_onnx_takes_any_batch_of_uint8(trained_run):
     pytest.importorskip("jax2onnx")
     import onnxruntime
 
-    sod("export", trained_run, "model.onnx")
-    images = np.stack([resize_photo(draw_scene(seed)[0], 32) for seed in range(5)])
+    sod("export", trained_run, "model.onnx", "--size=64", "--flip")
+    images = np.stack([resize_photo(draw_scene(seed)[0], 64) for seed in range(5)])
     session = onnxruntime.InferenceSession("model.onnx")
     probabilities = session.run(["probabilities"], {"images": images})[0]
     np.testing.assert_allclose(
-        probabilities, list(sod_jax.load(trained_run).predict_many(images)), atol=1e-4
+        probabilities,
+        list(sod_jax.load(trained_run, size=64, flip=True).predict_many(images)),
+        atol=1e-4,
     )
 
 

@@ -1,10 +1,10 @@
 """Runs that are killed, damaged, starved or resumed wrongly."""
 
+import json
 import random
 import resource
 import shutil
 import signal
-import socket
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,7 +17,8 @@ import sod_jax
 from gcpa_jax import GCPANet, ResNet
 from sod_jax import SodError
 from sod_jax.models.checkpoints import steps_in
-from sod_jax.training import cluster, feeding
+from sod_jax.reporting.histories import read_log
+from sod_jax.training import feeding
 from sod_jax.training.folder import own_run
 from tests.helpers import (
     assert_same_weights,
@@ -26,8 +27,10 @@ from tests.helpers import (
     quick_config,
     sod,
     start_python,
+    write_dataset,
+    write_variant,
 )
-from tests.test_training import read_log
+from tests.test_training import train_small
 
 MINIMAL = GCPANet(
     ResNet((1,) * 4, False, 2), 2, refinement=None, head_attention=None, context_flow=None
@@ -70,7 +73,7 @@ def test_kills_and_signals_end_on_the_same_weights(trained_run):
     sod(*quick_arguments(), "--out=run")
     assert_same_weights("run", trained_run)
     assert_same_weights("run/best", trained_run / "best")
-    steps = [row["step"] for row in read_log("run") if "loss" in row]
+    steps = [row["step"] for row in read_log(Path("run")) if "loss" in row]
     assert steps == sorted(set(steps))
 
 
@@ -79,7 +82,7 @@ def test_kills_at_random_moments_and_while_the_cache_is_built(trained_run, monke
     monkeypatch.setenv("SOD_CACHE", "cache")
     chance = random.Random(0)
     for pattern in (
-        "cache/datasets/*/.sod-*",
+        "cache/datasets/.sod-*",
         "run/checkpoints/30*",
         "run/best/60*",
         "run/checkpoints/90*",
@@ -94,12 +97,12 @@ def test_kills_at_random_moments_and_while_the_cache_is_built(trained_run, monke
 
 
 def test_ctrl_c_saves_first(unfinished, monkeypatch):
-    def interrupt(self, config, start, batches=feeding.TrainingData.batches):
-        for batch in batches(self, config, start):
+    def interrupt(*arguments):
+        for batch in feeding.batches(*arguments):
             signal.raise_signal(signal.SIGINT)
             yield batch
 
-    monkeypatch.setattr(feeding.TrainingData, "batches", interrupt)
+    monkeypatch.setattr("sod_jax.training.run.batches", interrupt)
     assert "saved at step 91" in sod(*quick_arguments(), "--out=run", code=130)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
@@ -162,20 +165,67 @@ def test_a_run_with_no_checkpoint_accepts_any_config_and_keeps_earlier_best_weig
     assert_same_weights(next(unfinished.glob("best.earlier-*")), trained_run / "best")
 
 
-def test_a_failed_validation_loses_no_steps(unfinished, monkeypatch):
-    def fail(_):
+@pytest.mark.parametrize("every", [4, 6])
+def test_a_failed_validation_loses_no_steps(monkeypatch, every):
+    def fail(*_, **__):
         raise SodError("the photos are gone")
 
-    monkeypatch.setattr("sod_jax.training.keeper.score", fail)
-    assert "photos are gone" in sod(*quick_arguments("validation.every=7"), "--out=run", code=1)
-    assert steps_in(unfinished / "checkpoints")[0].name == "91"
+    with monkeypatch.context() as patch, pytest.raises(SodError, match="photos are gone"):
+        patch.setattr("sod_jax.training.validation.score", fail)
+        train_small(f"validation.every={every}")
+    assert steps_in(Path("run/checkpoints"))[0].name == str(every)
+    run = train_small()
+    assert json.loads((run / "results.json").read_text())["validation"]["s_measure"] > 0
+    assert_same_weights(run / "best", train_small(out="whole"))
+
+
+def test_a_log_with_windows_line_ends_and_a_torn_line_survives():
+    run = train_small("checkpoint_every=3", "log_every=1")
+    shutil.rmtree(run / "checkpoints/6")
+    log = run / "log.jsonl"
+    log.write_bytes(log.read_bytes().replace(b"\n", b"\r\n") + b'{"step": 7, "lo')
+    train_small("log_every=1")
+    assert [row["step"] for row in read_log(run) if "loss" in row] == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_killed_run_with_every_setting_equals_an_unbroken_one():
+    for seed, (name, count) in enumerate({"a": 9, "b": 7, "more": 5}.items()):
+        write_dataset(name, count, seed=seed)
+    settings = (
+        *(
+            "data=[a, b]",
+            "teacher=center",
+            "unlabelled=more/images",
+            "steps=40",
+            "checkpoint_every=5",
+        ),
+        *("optimizer.schedule=cosine", "optimizer.ema=0.9", "accumulate=2", "batch_size=2"),
+        *("scales=1,1.5", "rotation=15", "loss=weighted_bce_iou", "recompute=true"),
+    )
+    variant = f"--variant={write_variant()}"
+    sod(*quick_arguments(*settings), variant, "--out=whole")
+    process = launch(*settings, extra=[variant])
+    wait_for("run/checkpoints/15*", process)
+    process.kill()
+    finish(process, -signal.SIGKILL)
+    assert "resuming from step" in sod(*quick_arguments(*settings), variant, "--out=run")
+    assert_same_weights("run", "whole")
+    recorded = json.loads(Path("run/results.json").read_text())
+    assert (recorded["teacher"], recorded["training_pairs"], recorded["recipe"]["scales"]) == (
+        "center",
+        19,
+        [1, 1.5],
+    )
+    assert "teacher's weights was" in sod(
+        *quick_arguments(*settings, "teacher=hpca"), variant, "--out=run", code=1
+    )
 
 
 def test_running_out_of_memory_names_the_setting(unfinished, monkeypatch):
     def step(state, batch):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9GiB")
 
-    monkeypatch.setattr("sod_jax.training.loop.make_train_step", lambda *_, **__: step)
+    monkeypatch.setattr("sod_jax.training.stepping.make_train_step", lambda *_, **__: step)
     with pytest.raises(SodError, match=r"out of device memory: lower batch_size \(now 8\)"):
         sod_jax.train(quick_config(), out=unfinished)
 
@@ -204,50 +254,3 @@ def test_logging_and_a_moved_folder_are_no_difference(unfinished, trained_run):
 def test_a_second_process_is_refused():
     with own_run(Path("run")):
         assert "another process is already training" in finish(launch(), code=1)
-
-
-FEW_STEPS = ("steps=4", "checkpoint_every=2", "optimizer.name=sgd")
-
-
-@pytest.mark.slow
-def test_a_checkpoint_from_four_devices_resumes_on_one():
-    finish(launch(*FEW_STEPS, out="four", devices=4))
-    shutil.copytree("four", "one")
-    shutil.rmtree("one/checkpoints/4")
-    assert "resuming from step 2" in finish(launch(*FEW_STEPS, out="one"))
-    assert_same_weights("one", "four", 1e-4)
-
-
-@pytest.mark.slow
-def test_two_processes_equal_one():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        flags = (f"--coordinator=127.0.0.1:{probe.getsockname()[1]}", "--processes=2")
-
-    def run_both():
-        processes = [
-            launch(*FEW_STEPS, out="two", extra=(*flags, f"--process-id={i}")) for i in range(2)
-        ]
-        return [finish(process) for process in processes]
-
-    assert ["is finished" in output for output in run_both()] == [True, False]
-    shutil.rmtree("two/checkpoints/4")
-    assert "resuming from step 2" in run_both()[0]
-    finish(launch(*FEW_STEPS, out="one", devices=2))
-    assert_same_weights("one", "two", 1e-6)
-    assert len(list(Path("two").glob("log*"))) == 1
-
-
-@pytest.mark.parametrize(
-    ("tasks", "visible", "cards"),
-    [("2", "0,1,2,3", range(4)), ("8", "0,1,2,3", None), ("8", "2", range(1))],
-)
-def test_slurm_gives_a_hosts_cards_to_its_only_task(monkeypatch, tasks, visible, cards):
-    calls = []
-    monkeypatch.setattr("jax.distributed.initialize", lambda **options: calls.append(options))
-    cluster.join_cluster(None, None, None)
-    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", tasks)
-    monkeypatch.setenv("SLURM_STEP_NUM_NODES", "2")
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    cluster.join_cluster(None, None, None)
-    assert calls == [{"cluster_detection_method": "slurm", "local_device_ids": cards}]

@@ -14,7 +14,8 @@ from scipy.spatial.distance import cdist
 import hpca_jax
 import sod_jax
 from hpca_jax import arrays
-from sod_jax.data.images import read_photo, resize_photo
+from sod_jax.imaging.reading import read_photo
+from sod_jax.imaging.resizing import resize_photo
 from tests.helpers import EXAMPLES, pixels, sod
 
 PHOTOS = np.stack([resize_photo(read_photo(path), 96) for path in sorted(EXAMPLES.glob("*.jpg"))])

@@ -1,19 +1,23 @@
 """Photos as people really save them."""
 
+import io
 import struct
 import zlib
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pillow_heif
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
 from sod_jax import SodError
-from sod_jax.data.images import read_geometry, read_photo, resize_map, resize_photo
+from sod_jax.imaging.reading import read_geometry, read_photo
+from sod_jax.imaging.resizing import resize_map, resize_photo
 from tests.helpers import EXAMPLES, save
 
 pillow_heif.register_heif_opener()
@@ -71,7 +75,50 @@ def test_grey_palette_and_16_bit_forms():
     forms = [save(GREY, "l.png"), save(deep, "d.png"), save(deep.astype(">u2"), "d.tif")]
     for form in [*forms, save(np.float32(GREY / 255), "f.tif"), deep, GREY / 255, GREY * 1.0]:
         assert_array_equal(seen(form), seen(np.dstack([GREY] * 3)))
-    assert seen(np.full((4, 4), 200, np.uint16)).max() == 1  # a dark photo stays dark
+    assert seen(np.full((4, 4), 257 * 20, np.uint16)).max() == 20  # a dark photo stays dark
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "float16", "float32", "float64"])
+@pytest.mark.parametrize("planar", [False, True])
+def test_deep_tiffs_equal_the_clean_file(dtype, planar):
+    stored = np.asarray(as_stored(PHOTO, 6))
+    values = stored * np.uint16(257) if dtype == "uint16" else (stored / 255).astype(dtype)
+    options = {"planarconfig": "separate"} if planar else {"compression": "lzw"}
+    values = np.moveaxis(values, 2, 0) if planar else values
+    tifffile.imwrite("x.tif", values, photometric="rgb", extratags=[(274, "H", 1, 6)], **options)
+    assert read_geometry("x.tif")[0] == PHOTO.size
+    assert_array_equal(read_photo("x.tif"), PHOTO)
+
+
+def test_a_planar_8_bit_tiff_and_a_16_bit_png_equal_the_clean_file():
+    planes = np.moveaxis(np.asarray(PHOTO), 2, 0)
+    tifffile.imwrite("x.tif", planes, photometric="rgb", planarconfig="separate")
+    cv2.imwrite("x.png", np.asarray(PHOTO)[..., ::-1] * np.uint16(257))
+    for path in ("x.tif", "x.png"):
+        assert_array_equal(read_photo(path), PHOTO)
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14])
+@pytest.mark.parametrize("name", ["x.png", "x.tif"])
+@pytest.mark.parametrize("colour", [False, True])
+def test_unused_bits_are_refused_by_name(bits, name, colour):
+    values = np.asarray(PHOTO if colour else ImageOps.autocontrast(PHOTO.convert("L")))
+    cv2.imwrite(name, np.uint16(values) << (bits - 8))
+    with pytest.raises(SodError, match=f"{name}.*only reach {255 << (bits - 8)} of 65535"):
+        read_photo(name)
+
+
+def test_an_hdr_photo_is_refused_by_name():
+    tifffile.imwrite("x.tif", np.float32(PHOTO) / 60, photometric="rgb")
+    with pytest.raises(SodError, match="HDR"):
+        read_photo("x.tif")
+
+
+def test_bytes_and_file_objects():
+    path = save(PHOTO, "x.png")
+    with path.open("rb") as file:
+        for source in (path.read_bytes(), io.BytesIO(path.read_bytes()), file):
+            assert_array_equal(read_photo(source), PHOTO)
 
 
 def test_colours_under_transparency_do_not_count():

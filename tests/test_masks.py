@@ -1,12 +1,14 @@
 """Masks as annotation tools export them."""
 
+import cv2
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image
 
 from sod_jax import SodError
-from sod_jax.data.masks import ASSUMED_UPRIGHT, FAINT, RESCALED, read_mask
+from sod_jax.imaging.masks import ASSUMED_UPRIGHT, RESCALED, read_mask
 from tests.helpers import save
 from tests.test_images import PHOTO, as_stored, exif
 
@@ -87,8 +89,8 @@ def test_several_colours_ask_for_labels():
 
 def test_a_faint_mask_is_empty():
     mask = read_mask(save(np.uint8(INSIDE) * 128, "mask.png"))
-    assert mask.notes == (FAINT,)
-    assert not mask.values.any()
+    assert not mask.foreground.any()
+    assert not mask.target.any()
 
 
 @pytest.mark.parametrize("orientation", range(2, 9))
@@ -115,3 +117,50 @@ def test_another_shape_is_reported():
 def test_alpha_by_name_spans_its_own_range():
     overlay = np.dstack([np.asarray(PHOTO), np.uint8(INSIDE) * 100])
     assert_array_equal(read_mask(save(overlay, "mask.png"), labels="alpha").values, CLEAN)
+
+
+@pytest.mark.parametrize("peak", [1, 255, 65535])
+@pytest.mark.parametrize("name", ["mask.png", "mask.tif"])
+@pytest.mark.parametrize("channels", [(1, 1, 1), (0, 0, 1), (1, 1, 1, 1)])
+def test_16_bit_colour_masks(peak, name, channels):
+    cv2.imwrite(name, INSIDE[..., None] * np.uint16(channels) * np.uint16(peak))
+    assert_array_equal(read_mask(name).values, CLEAN)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float16", "int64", "uint32", "int16"])
+def test_tiff_masks_of_any_type(dtype):
+    tifffile.imwrite("mask.tif", INSIDE.astype(dtype))
+    assert_array_equal(read_mask("mask.tif").values, CLEAN)
+
+
+@pytest.mark.parametrize("colour", [(255, 0, 0), (0, 128, 0), (0, 0, 255), (250, 200, 30)])
+def test_one_colour_with_soft_edges_or_as_jpeg(colour):
+    disc = np.hypot(*(np.indices((120, 160)) - 61)) < 37
+    soft = cv2.GaussianBlur(np.float32(disc), (0, 0), 1)
+    path = save(np.uint8(np.rint(soft[..., None] * colour)), "soft.png")
+    np.testing.assert_allclose(read_mask(path).values, 255 * soft, atol=2)
+    path = save(np.uint8(disc[..., None] * colour), "lossy.jpg")
+    assert (read_mask(path).foreground != disc).mean() < 0.005
+
+
+@pytest.mark.parametrize("second", [(0, 255, 0), (128, 0, 0)])
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+def test_a_second_colour_is_never_taken_for_a_soft_edge(second, suffix):
+    colours = np.uint8([(0, 0, 0), (255, 0, 0), second])[CLASSES.repeat(2, 0).repeat(2, 1)]
+    with pytest.raises(SodError, match="several colours"):
+        read_mask(save(colours, f"mask.{suffix}"))
+
+
+def test_a_grey_cut_out_is_ambiguous():
+    path = save(np.dstack([np.asarray(PHOTO.convert("L")), CLEAN]), "mask.png")
+    with pytest.raises(SodError, match=r"--foreground alpha.*--foreground bright"):
+        read_mask(path)
+    assert_array_equal(read_mask(path, labels="alpha").values, CLEAN)
+    assert 0 < read_mask(path, labels="bright").foreground.sum() < INSIDE.sum()
+
+
+def test_dark_inverts_soft_values_and_ink_on_white():
+    ramp = np.tile(np.arange(256, dtype=np.uint8), (4, 1))
+    assert_array_equal(read_mask(save(ramp, "ramp.png"), labels="dark").values, 255 - ramp)
+    ink = save(painted([255, 0, 0], [255] * 3), "ink.png")
+    assert_array_equal(read_mask(ink, labels="dark").values, CLEAN)

@@ -3,6 +3,7 @@
 import warnings
 from functools import partial
 
+import cv2
 import jax
 import numpy as np
 import py_sod_metrics as peer
@@ -150,3 +151,84 @@ def test_fifty_megapixels_are_counted_exactly():
     scores = jax.jit(metrics.image_scores)(counts)
     found = [scores[name] for name in ("s_measure", "adaptive_e", "adaptive_f", "auc", "mae")]
     assert found == pytest.approx([1, 1, 1, 1, 0], abs=1e-6)
+
+
+def above_half(saliency):
+    span = int(saliency.max()) - int(saliency.min())
+    return (saliency - saliency.min()) / span > 0.5 if span else saliency / 255 > 0.5
+
+
+def opencv_mba(saliency, mask):
+    inside, right = np.uint8(mask > 128), above_half(saliency) == (mask > 128)
+    shares = []
+    for i in range(5):
+        radius = 1 + int((sum(mask.shape) / 300 - 1) * i / 5)
+        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
+        band = cv2.morphologyEx(inside, cv2.MORPH_GRADIENT, disc) > 0
+        shares.append(right[band].mean() if band.any() else np.nan)
+    return np.mean(shares)
+
+
+def opencv_boundary_iou(saliency, mask):
+    depth = max(1, round(0.02 * np.hypot(*mask.shape)))
+    first, second = (
+        x
+        > cv2.erode(
+            x,
+            np.ones((3, 3), np.uint8),
+            iterations=depth,
+            borderType=cv2.BORDER_CONSTANT,
+            borderValue=0,
+        )
+        for x in (np.uint8(above_half(saliency)), np.uint8(mask > 128))
+    )
+    return (first & second).sum() / max((first | second).sum(), 1)
+
+
+@settings(max_examples=200)
+@given(cases())
+def test_overlap_and_boundary_measures_on_degenerate_masks(case):
+    scores, chosen, inside = ours(*case), above_half(case[0]), case[1] > 128
+    both = (chosen & inside).sum()
+    assert scores["iou"] == pytest.approx(both / max((chosen | inside).sum(), 1), abs=1e-6)
+    assert scores["dice"] == pytest.approx(2 * both / max(chosen.sum() + inside.sum(), 1), abs=1e-6)
+    assert metrics.mba(*case) == pytest.approx(opencv_mba(*case), nan_ok=True)
+    assert metrics.boundary_iou(*case) == pytest.approx(opencv_boundary_iou(*case))
+
+
+@pytest.mark.parametrize("shape", [(300, 400), (901, 1403), (5, 4000), (2500, 3)])
+def test_overlap_and_boundary_measures_at_real_sizes(shape):
+    coarse = np.random.default_rng(0).random((2, 7, 9))
+    field, error = (cv2.resize(x, shape[::-1], interpolation=cv2.INTER_CUBIC) for x in coarse)
+    case = np.uint8((0.7 * field + 0.3 * error).clip(0, 1) * 201), np.uint8(field > 0.5) * 255
+    assert metrics.mba(*case) == pytest.approx(opencv_mba(*case))
+    assert metrics.boundary_iou(*case) == pytest.approx(opencv_boundary_iou(*case))
+    handlers = {
+        name: handler(with_dynamic=False, with_adaptive=False, with_binary=True)
+        for name, handler in (("iou", peer.IOUHandler), ("dice", peer.DICEHandler))
+    }
+    (reference := peer.FmeasureV2(handlers)).step(*case)
+    expected = {name: found["binary"] for name, found in reference.get_results().items()}
+    assert metrics.overlap_scores(metrics.tally(*case)) == pytest.approx(expected, abs=1e-4)
+
+
+def test_matting_errors_use_the_unstretched_map_and_the_soft_mask():
+    saliency, mask = np.random.default_rng(0).integers(40, 200, (2, 30, 50), np.uint8)
+    difference = saliency / 255 - mask / 255
+    assert metrics.sad(saliency, mask) == pytest.approx(np.abs(difference).sum() / 1000)
+    assert metrics.mse(saliency, mask) == pytest.approx(np.square(difference).mean())
+    rows, columns = np.mgrid[-4:5, -4:5]
+    kernel = columns * np.exp(-(rows**2 + columns**2) / (2 * 1.4**2))
+    kernel /= np.sqrt(np.square(kernel).sum())
+    first, second = (
+        np.hypot(
+            *(
+                cv2.filter2D(x / 255, -1, k, borderType=cv2.BORDER_REPLICATE)
+                for k in (kernel, kernel.T.copy())
+            )
+        )
+        for x in (saliency, mask)
+    )
+    assert metrics.gradient(saliency, mask) == pytest.approx(
+        np.square(first - second).sum() / 1000, rel=1e-5
+    )

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import signal, special
 
-from gcpa_jax import ConvBN, DINOv2, GCPANet, ResNet, ops
+from gcpa_jax import Conv, ConvBN, DINOv2, GCPANet, ResNet, ops
 from gcpa_jax.folding import fold
 from gcpa_jax.ops import attention
 from gcpa_jax.ops.cpu_kernels import winograd
@@ -159,3 +159,34 @@ def test_each_ablation_is_a_different_network():
     ladder = [sizes[x] for x in ("baseline", "fia", "fia-sr", "fia-sr-ha", "shared-gcf", "paper")]
     assert ladder == sorted(set(ladder))
     assert sizes["paper"] - sizes["low-1x1"] == 8 * (8 + 16 + 32) * 8
+
+
+@pytest.mark.parametrize(
+    ("size", "stride", "groups", "dilation"),
+    [
+        (2, 1, 1, 1),
+        (4, 1, 1, 1),
+        (4, 4, 1, 1),
+        (2, 2, 2, 1),
+        (3, 1, 2, 2),
+        (5, 2, 4, 1),
+        (3, 1, 4, 3),
+    ],
+)
+def test_conv_equals_flaxs_for_any_kernel(size, stride, groups, dilation):
+    x, layer = noise(1, 9, 12, 4), Conv(4, size, stride, groups=groups, dilation=dilation)
+    variables = random_variables(jax.eval_shape(layer.init, jax.random.key(0), x))
+    padding = size // 2 * dilation if size % 2 else "SAME"
+    reference = nn.Conv(4, (size, size), stride, padding, 1, dilation, groups)
+    filters, bias = variables["params"]["filters"], variables["params"]["bias"]
+    expected = reference.apply({"params": {"kernel": filters, "bias": bias}}, x)
+    assert expected.shape == (1, -(-9 // stride), 12 // stride, 4)
+    for form in (variables, fold(variables, platform="cpu"), fold(variables, platform="gpu")):
+        np.testing.assert_allclose(layer.apply(form, x), expected, atol=1e-5)
+
+
+def test_normalize_sets_the_type_that_a_network_computes_in():
+    result = ops.normalize(
+        np.uint8([10, 20, 250]), mean=(2, 4, 50), std=(4, 8, 100), dtype="bfloat16"
+    )
+    assert (result.dtype, result.tolist()) == (jnp.bfloat16, [2, 2, 2])

@@ -42,3 +42,25 @@ def test_an_idle_nvidia_card_is_mentioned_once(monkeypatch, tmp_path, caplog):
 def test_xla_knows_the_gpu_flags(monkeypatch):
     monkeypatch.setenv("XLA_FLAGS", runtime.GPU_FLAGS)  # it aborts on a flag that it does not know
     assert finish(start_python("-c", "import jax; print(jax.numpy.ones(2).sum())")) == "2.0\n"
+
+
+@pytest.mark.parametrize(
+    ("variables", "code"),
+    [
+        ({"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "7"}, ""),
+        ({}, "jax.config.update(name, 7); "),
+    ],
+)
+def test_configure_keeps_a_users_minimum_compile_time(variables, code):
+    script = (
+        f"import jax, sod_jax; name = 'jax_persistent_cache_min_compile_time_secs'; {code}"
+        "sod_jax.configure(); print(float(jax.config.values[name]))"
+    )
+    assert finish(start_python("-c", script, **variables)) == "7.0\n"
+
+
+def test_child_processes_keep_the_users_python_path(monkeypatch, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "elsewhere/dependency.py").write_text("print('found')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "elsewhere"))
+    assert finish(start_python("-c", "import dependency, sod_jax")) == "found\n"

@@ -10,8 +10,9 @@ from safetensors.numpy import save_file
 import sod_jax
 from gcpa_jax import GCPANet, ResNet, torch_names
 from gcpa_jax.losses import bce
-from gcpa_jax.ops import normalize
-from sod_jax.data.images import read_photo, resize_photo
+from gcpa_jax.ops import REPLICAS, normalize
+from sod_jax.imaging.reading import read_photo
+from sod_jax.imaging.resizing import resize_photo
 from sod_jax.models.loading import load_weights
 from tests.helpers import EXAMPLES
 from tests.parity.seeded_state import seeded_state
@@ -50,7 +51,9 @@ def test_training_loss_and_gradients(variables, state, shapes, images):
         logits, _ = NETWORK.apply({**variables, "params": params}, images, mutable=["batch_stats"])
         return bce(logits, EXPECTED["masks"].astype(np.float32))
 
-    value, gradients = jax.jit(jax.value_and_grad(loss))(variables["params"])
+    # As one replica, so that the train step's own gradients are the ones tested.
+    in_a_step = jax.vmap(jax.value_and_grad(loss), None, axis_name=REPLICAS, axis_size=1)
+    value, gradients = jax.tree.map(lambda x: x[0], jax.jit(in_a_step)(variables["params"]))
     assert value == pytest.approx(float(EXPECTED["train_loss"]), abs=1e-4)
 
     # Send each expected norm through the name mapping, as a tensor filled with it.

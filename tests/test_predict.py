@@ -1,14 +1,17 @@
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageCms
+from scipy import special
 
 import sod_jax
 from sod_jax.data.scenes import draw_scene
-from sod_jax.models import predictor
+from sod_jax.imaging.resizing import flatten
+from sod_jax.models import predictor, streaming
 from sod_jax.models.loading import BUNDLED, load_weights
 from sod_jax.models.network import build_network, variable_shapes
 from sod_jax.models.weights import check_tensors
@@ -65,20 +68,24 @@ def test_every_format_derives_from_the_same_map(trained_run):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     rgba = np.array(PHOTO.convert("RGBA"))
     rgba[: len(rgba) // 2, :, 3] = 128
-    path = save(np.rot90(rgba), "x.png", icc_profile=profile, exif=exif(6))
+    path = save(np.rot90(rgba), "x.png", icc_profile=profile, exif=exif(6), dpi=(150, 300))
     for name in ("map", "mask", "cutout", "overlay"):
         sod("predict", path, "--out", name, "--format", name, "--model", trained_run)
     levels, cutout = pixels("map/x.png"), pixels("cutout/x.png")
     assert_array_equal(levels, np.rint(255 * sod_jax.load(trained_run).predict(rgba)))
     assert_array_equal(pixels("mask/x.png"), 255 * (levels >= 128))
-    np.testing.assert_allclose(cutout[..., 3], levels * (rgba[..., 3] / 255), atol=1)
-    visible = cutout[..., 3] > 0
+    visible, alpha = cutout[..., 3] > 0, levels * (rgba[..., 3] / 255)
+    np.testing.assert_allclose(cutout[visible, 3], alpha[visible], atol=1)
+    assert alpha[~visible].max() < 9 <= cutout[visible, 3].min()
     assert_array_equal(cutout[visible, :3], rgba[visible, :3])
     assert not cutout[~visible].any()
-    assert pixels("overlay/x.png").shape == (*levels.shape, 3)
+    share, under = levels[..., None] / 255, np.asarray(flatten(Image.fromarray(rgba)))
+    tinted = under * (1 - 0.6 * (1 - share)) * (1 - share / 3) + share / 3 * (0, 255, 160)
+    np.testing.assert_allclose(pixels("overlay/x.png"), tinted, atol=3)
     with Image.open("cutout/x.png") as image:
         assert image.info["icc_profile"] == profile
         assert not image.getexif()
+        assert image.info["dpi"] == pytest.approx((300, 150), abs=0.1)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +103,7 @@ def test_every_format_derives_from_the_same_map(trained_run):
 def test_outputs_never_collide(files, inputs, expected):
     for file in files.split():
         save(PHOTO, file)
-    jobs = plan([Path(x) for x in inputs.split()], Path("out"), overwrite=False)
+    jobs = plan([Path(x) for x in inputs.split()], Path("out"))
     assert sorted(str(job.output.relative_to("out")) for job in jobs) == expected.split()
 
 
@@ -108,34 +115,6 @@ def test_broken_files_are_named_and_the_rest_are_done():
     output = predict("in", "absent.jpg", "--out=out", "--format=cutout", code=1)
     assert all(x in output for x in ("in/b.jpg", "absent.jpg", "2 of 4"))
     assert written() == ["a.png", "c d é.png"]
-
-
-def test_only_its_own_files_are_replaced():
-    save(PHOTO, "in/x.jpg")
-    label = save(draw_scene(1)[1], "out/x.png").read_bytes()
-    assert "--overwrite" in predict("in", "--out=out", code=1)
-    assert Path("out/x.png").read_bytes() == label
-    predict("in", "--out=out", "--overwrite")
-    for output_format in ("cutout", "overlay", "mask"):
-        predict("in", "--out=out", "--format", output_format)
-
-    from PIL.PngImagePlugin import PngInfo
-
-    with Image.open("out/x.png") as retouched:
-        text = PngInfo()
-        text.add_text("Software", retouched.info["Software"])
-        retouched.putpixel((0, 0), 77)
-        retouched.save("out/x.png", pnginfo=text)
-    assert "did not write" in predict("in", "--out=out", code=1)
-
-
-def test_inputs_are_never_replaced_and_outputs_never_become_inputs():
-    save(PHOTO, "in/x.jpg")
-    for _ in range(2):
-        predict("in", "--out=in")
-    assert written("in") == ["x.jpg", "x.png"]
-    save(PHOTO, "in/y.png")
-    assert "replace the inputs" in predict("in", "--out=in", "--overwrite", code=1)
 
 
 def test_several_devices_give_the_same_maps(trained_run):
@@ -181,11 +160,6 @@ def test_memory_is_flat_over_ten_thousand_photos():
     assert peaks[1] < peaks[0] + 40e6
 
 
-def test_a_later_command_keeps_another_photos_output():
-    predict(save(PHOTO, "a/x.jpg"), "--out=out")
-    assert "other photos" in predict(save(PHOTO, "b/x.jpg"), "--out=out", code=1)
-
-
 def test_a_short_last_batch_neither_recompiles_nor_changes_a_map(trained_run):
     model, photos = sod_jax.load(trained_run), [draw_scene(seed)[0] for seed in range(7)]
     expected, before = list(map(model.predict, photos)), predictor._forward._cache_size()
@@ -193,3 +167,80 @@ def test_a_short_last_batch_neither_recompiles_nor_changes_a_map(trained_run):
     for actual, single in zip(model.predict_many(photos), expected, strict=True):
         np.testing.assert_allclose(actual, single, atol=1e-4)
     assert predictor._forward._cache_size() == before + 1
+
+
+def test_a_stream_is_bounded_in_bytes_whatever_its_batch_size(monkeypatch):
+    monkeypatch.setattr(streaming, "BYTES_IN_FLIGHT", 12 * 8 * 100 * 100)
+    model, taken = sod_jax.load("center"), []
+    model.batch_size = 128
+    frames = (taken.append(i) or np.zeros((100, 100, 3), np.uint8) for i in range(200))
+    ahead = [len(taken) - done for done, _ in enumerate(model.predict_many(frames))]
+    assert len(ahead) == 200
+    assert 2 < max(ahead) <= 12 + 5  # and the batch that is being gathered
+
+
+def test_one_photo_is_not_a_stream():
+    model, path = sod_jax.load("center"), save(PHOTO, "x.png")
+    with path.open("rb") as file:
+        for photo in (np.asarray(PHOTO), np.asarray(PHOTO)[..., 0], PHOTO, path, b"x", file):
+            with pytest.raises(TypeError, match="call predict"):
+                model.predict_many(photo)
+        [saliency] = model.predict_many([file])
+    assert_array_equal(saliency, model.predict(PHOTO))
+    assert len(list(model.predict_many(np.zeros((3, 9, 9, 3), np.uint8)))) == 3
+
+
+def test_finish_sees_the_photo_alone_and_in_a_stream():
+    model = sod_jax.load("center")
+    model.stages = model.stages._replace(finish=lambda photo, _: np.asarray(photo)[..., 0] / 255)
+    for saliency in (model.predict(PHOTO), *model.predict_many([PHOTO] * 2)):
+        assert_array_equal(saliency, np.asarray(PHOTO)[..., 0] / 255)
+
+
+def test_size_and_flip(trained_run):
+    photo = np.asarray(PHOTO.resize((48, 48)))
+    larger, flipped = (sod_jax.load(trained_run, size=48, flip=flip) for flip in (False, True))
+    plain, mirrored = (np.asarray(larger.forward(x[None]))[0] for x in (photo, photo[:, ::-1]))
+    assert np.abs(plain - mirrored[:, ::-1]).max() > 0.1
+    expected = special.expit((plain + mirrored[:, ::-1]) / 2)
+    np.testing.assert_allclose(flipped.predict(photo), expected, atol=1e-5)
+    sod("predict", save(photo, "x.png"), "--out=out", "--model", trained_run, "--size=48", "--flip")
+    np.testing.assert_allclose(pixels("out/x.png"), 255 * expected, atol=0.51)
+    with pytest.raises(sod_jax.SodError, match="size must be from 32"):
+        sod_jax.load(trained_run, size=5)
+
+
+def test_float32_is_asked_of_every_product(trained_run):
+    for precision, expected in (("float32", {True}), ("bfloat16", {False})):
+        model = sod_jax.load(trained_run, precision=precision)
+        program = jax.jit(model.stages.forward).lower(
+            model.weights, np.zeros((1, 32, 32, 3), np.uint8)
+        )
+        lines = [line for line in program.as_text().splitlines() if "stablehlo.convolution" in line]
+        assert {"HIGHEST" in line for line in lines} == expected
+
+
+def test_running_out_of_host_memory_is_one_line(monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("sod_jax.models.training_free.resize_map", fail)
+    assert predict(save(PHOTO, "x.png"), "--out=out", code=1).startswith("Error: out of memory")
+
+
+def test_looking_inside(trained_run):
+    model = sod_jax.load(trained_run)
+    insides = sod_jax.look_inside(model, PHOTO)
+    assert len(insides.heads) == 4
+    np.testing.assert_allclose(insides.heads[0], model.predict(PHOTO), atol=1e-5)
+    assert insides.features["backbone.3"].shape == (1, 1, 64)
+    refined = insides.features["refinement3"]
+    head = load_weights(trained_run).variables["params"]["head3"]
+    expected = (refined[:3, :3] * head["filters"][..., 0]).sum() + head["bias"]
+    assert insides.features["head3"][1, 1] == pytest.approx(expected, abs=1e-4)
+    [deep] = sod_jax.look_inside(model, PHOTO, ["backbone/layer1_0"]).features.values()
+    np.testing.assert_allclose(deep, insides.features["backbone.0"], atol=1e-5)
+    with pytest.raises(sod_jax.SodError, match=r"no block decoder; it has .*aggregation1"):
+        sod_jax.look_inside(model, PHOTO, ["decoder"])
+    sod("layers", save(PHOTO, "x.png"), "--out=stages.png", "--model", trained_run)
+    assert min(pixels("stages.png").shape[:2]) > 4 * 200

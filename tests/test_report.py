@@ -1,13 +1,21 @@
 import csv
+import json
 import shutil
+import subprocess
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sod_jax
+from sod_jax.evaluation.results import fold_seeds
+from sod_jax.reporting.gallery import most_disputed
+from sod_jax.reporting.markup import as_latex, as_markdown
+from sod_jax.reporting.plots import scores_by_size
 from sod_jax.reporting.published import published_scores
-from sod_jax.reporting.tables import as_latex, as_markdown, make_tables
-from tests.helpers import sod, write_dataset
+from sod_jax.reporting.tables import make_table
+from tests.helpers import pixels, save, sod, write_dataset
 
 METHOD = "=1+1 <img src=x onerror=alert(1)> $a_b$ & 50% | #1"
 
@@ -21,7 +29,8 @@ def write_report():
 
 def test_files_and_names_that_stay_text():
     arguments = write_report()
-    assert Path("report/b_set-roc.pdf").read_bytes().startswith(b"%PDF")
+    for figure in ("roc", "sizes", "comparison"):
+        assert Path(f"report/b_set-{figure}.pdf").read_bytes().startswith(b"%PDF")
     for name, count in (("scores", 2), ("images", 12)):
         rows = list(
             csv.DictReader(Path(f"report/b_set-{name}.csv").read_text("utf-8-sig").splitlines())
@@ -53,30 +62,175 @@ def test_the_page_in_a_browser():
         page.goto(Path("report/index.html").resolve().as_uri())
         assert [event for event in events if event != "data"] == ["file"]
         assert page.locator("h2").inner_text().startswith("<b>set: 6 images")
-        best = page.locator(".scores tr", has=page.locator("strong"))
-        assert best.locator("td").first.inner_text() == METHOD
-        widths = page.eval_on_selector_all("img", "all => all.map(x => x.naturalWidth)")
-        assert len(widths) == 3 + 2 * 6 * 3
-        assert all(widths)
+        methods = page.locator(".summary tbody td:first-child")
+        assert methods.all_inner_texts() == ["center", METHOD]
+        for order in ([METHOD, "center"], ["center", METHOD]):
+            page.locator(".summary").get_by_text("S", exact=True).press("Enter")
+            assert methods.all_inner_texts() == order
+
+        rows = csv.DictReader(Path("report/b_set-images.csv").read_text("utf-8-sig").splitlines())
+        errors = {row["image"]: float(row["mae"]) for row in rows if row["model"] == "center"}
+        page.locator("select.metric").select_option(label="MAE")
+        for place, name in enumerate(sorted(errors, key=errors.get, reverse=True), 1):
+            assert page.locator(".position").inner_text() == f"{place} of 6: {name}"
+            captions = page.locator(".tiles figcaption").all_inner_texts()
+            assert [x.partition(": MAE")[0] for x in captions] == [
+                "photo",
+                "mask",
+                "center",
+                METHOD,
+            ]
+            assert float(captions[2].split()[-1]) == pytest.approx(errors[name], abs=6e-4)
+            page.get_by_role("button", name="Next").click()
+        page.wait_for_function("[...document.images].every(x => x.naturalWidth)")
+        assert page.locator("img").count() == 4 + 4
+        assert "dialog" not in events
         page.set_viewport_size({"width": 375, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
-def test_published_rows_are_marked_and_need_the_whole_benchmark():
-    rows = dict(published_scores("duts_te", 5019))
-    assert rows["GCPANet (published: GCPANet paper, Table 1)"] == {
-        "max_f": 0.888,
-        "s_measure": 0.891,
-        "mae": 0.038,
-    }
-    assert dict(published_scores("ECSSD", 1000))["HPCA (published: HPCA paper, Table 2)"] == {
-        "auc": 0.799
-    }
+@pytest.fixture(scope="module")
+def result():
+    return sod_jax.evaluate("center", "scenes:3")[0]
+
+
+def scored(result, model, dataset="A", mae=0.1, s_measure=0.9, **fields):
+    return replace(
+        result, model=model, dataset=dataset, scores={"s_measure": s_measure, "mae": mae}, **fields
+    )
+
+
+def test_published_rows_take_a_footnote_and_need_the_whole_benchmark(result):
+    rows = {row.method: row for row in published_scores("duts_te", 5019)}
+    assert rows["GCPANet"].scores == {"max_f": 0.888, "s_measure": 0.891, "mae": 0.038}
+    assert [x.scores for x in published_scores("ECSSD", 1000) if x.method == "HPCA"] == [
+        {"auc": 0.799}
+    ]
     assert not published_scores("ECSSD", 100)
 
-    from dataclasses import replace
+    results = [
+        replace(result, dataset=name, images=n) for name, n in (("SOD", 300), ("DUTS-TE", 5019))
+    ]
+    table = make_table(results, ["mae"], published=True)
+    assert "| GCPANet<sup>a</sup> | **0.087** | **0.038** |" in " ".join(as_markdown(table).split())
+    assert as_latex(table).count("Published in the GCPANet paper, Table 1") == 1
 
-    result = replace(sod_jax.evaluate("center", "scenes:2")[0], dataset="SOD", images=300)
-    table = make_tables([result], ["mae", "auc"], published=True)[0]
-    assert "**0.087**" in as_markdown(table)
-    assert as_latex(table).count("published") == 13
+
+def test_best_and_second_best_follow_each_metrics_direction(result):
+    results = [
+        scored(result, name, mae=x, s_measure=x)
+        for name, x in zip("pqr", (0.1, 0.2, 0.3), strict=True)
+    ]
+    table = make_table([*results, scored(result, "q", "B")], ["s_measure", "mae"])
+    assert [[cell.rank for cell in row.cells] for row in table.rows] == [
+        [0, 1, 0, 0],
+        [2, 2, 1, 1],
+        [1, 0, 0, 0],
+    ]
+    assert r"p & 0.1000 & \textbf{0.1000} & - & - \\" in as_latex(table)
+    assert r"& \multicolumn{2}{|c}{A} & \multicolumn{2}{|c}{B} \\" in as_latex(table)
+
+
+def test_seeds_fold_and_a_gain_is_judged_against_their_spread(result):
+    means = {"base": 0.5, "lucky": 0.515, "better": 0.53, "worse": 0.47}
+    runs = [
+        scored(
+            result,
+            f"{name} {seed}",
+            mae=mean + 0.01 * seed,
+            s_measure=mean + 0.01 * seed,
+            group=name,
+        )
+        for name, mean in means.items()
+        for seed in (-1, 0, 1)
+    ]
+    table = make_table(fold_seeds(runs), ["s_measure", "mae"])
+    assert [(x.cells[0].text, x.cells[0].spread) for x in table.rows] == [
+        (f"{x:.4f}", "0.0100") for x in means.values()
+    ]
+    assert [[cell.verdict for cell in row.cells] for row in table.rows] == [
+        ["", ""],
+        ["~", "~"],
+        ["+", "-"],
+        ["-", "+"],
+    ]
+    assert make_table(fold_seeds(runs), ["mae"], baseline="worse").rows[0].cells[0].verdict == "-"
+
+
+def test_the_latex_compiles_with_no_package(result):
+    pdflatex = shutil.which("pdflatex") or pytest.skip("needs LaTeX")
+    names = [METHOD, r"[x] \\ \input{a} ^~{", "猫 café Łð ą 😀", "*"]
+    runs = [
+        scored(result, name, "SOD", mae=x, images=300, group=name)
+        for name in names
+        for x in (0.1, 0.2)
+    ]
+    table = make_table(
+        [*fold_seeds(runs), scored(result, "*", METHOD)], ["mae"], published=True, gaps={"_": "#"}
+    )
+    Path("paper.tex").write_text(
+        rf"\documentclass{{article}}\begin{{document}}{as_latex(table)}\end{{document}}"
+    )
+    compiled = subprocess.run(
+        [pdflatex, "-interaction=nonstopmode", "paper.tex"], capture_output=True
+    )
+    assert compiled.returncode == 0, compiled.stdout.decode(errors="replace")
+
+
+def test_the_figures_choose_and_group_images(result):
+    first = replace(
+        result, per_image={"s_measure": np.array([0.2, 0.9, 0.6])}, areas=np.array([0.03, 0.04, 0])
+    )
+    second = replace(result, per_image={"s_measure": np.array([0.3, 0.1, 0.9])})
+    assert (most_disputed([first, second]), most_disputed([first])) == ([1, 2, 0], [0, 2, 1])
+    counts, means = scores_by_size(first)
+    assert (counts.tolist(), means[1]) == ([0, 2, 0, 0, 0, 0], pytest.approx(0.55))
+
+
+def test_named_images_and_a_models_cost(trained_run):
+    arguments = (
+        "evaluate",
+        "--model",
+        f"Ours={trained_run}",
+        "--data",
+        write_dataset("set"),
+        "--report=report",
+    )
+    assert "--image names 9" in sod(*arguments, "--image=9", code=1)
+    sod(*arguments)
+    all_four = len(pixels("report/set-comparison.png"))
+    sod(*arguments, "--image=2.jpg")
+    assert len(pixels("report/set-comparison.png")) < all_four / 2
+    [row] = json.loads(Path("report/results.json").read_text())["results"]
+    assert (row["model"], row["cost"]["images_per_second"] > 0) == ("Ours", True)
+
+
+def test_the_cost_of_a_worked_example():
+    from sod_jax.models.cost import measure_cost
+    from tests.test_released_formats import RELEASED, Small
+
+    cost = measure_cost(sod_jax.load(RELEASED / "v1-run", network=Small(), size=64, flip=True))
+    assert cost["parameters"] == 9 * 3 * 4 + 4 + 9 * 4 + 1
+    assert cost["gflop"] == pytest.approx(2 * 2 * 64 * 64 * (9 * 3 * 4 + 9 * 4) / 1e9)
+
+
+def test_saved_results_merge_into_the_report_of_one_evaluation(trained_run):
+    shutil.copytree(write_dataset("set") / "masks", "perfect")
+    methods = ("--maps=perfect", "--maps=blind")
+    sod("predict", "set/images", "--model=center", "--out=blind")
+    sod("evaluate", *methods, "--data=set", "--report=together")
+    for number, method in enumerate(methods):
+        sod("evaluate", method, "--data=set", f"--json={number}.json")
+    shutil.rmtree("perfect")
+    sod("report", "0.json", "1.json", "0.json", trained_run, "--out=merged")
+    for name in ("table.tex", "set-images.csv", "set-sizes.png"):
+        assert Path("merged", name).read_bytes() == Path("together", name).read_bytes()
+    assert Path("merged/training.pdf").exists()
+    assert "is an input" in sod("report", "together", "--out=together", "--overwrite", code=1)
+    assert "both called x" in sod("report", "x=0.json", "x=1.json", "--out=other", code=1)
+
+    save(np.roll(pixels("set/masks/0.png"), 1), "set/masks/0.png")
+    sod("evaluate", "--maps=blind", "--data=set", "--json=2.json")
+    assert "other masks of set" in sod("report", "0.json", "2.json", "--out=other", code=1)
+    Path("2.json").write_text(Path("1.json").read_text().replace("above 128", "above 0"))
+    assert "another protocol" in sod("report", "0.json", "2.json", "--out=other", code=1)

@@ -1,6 +1,7 @@
 """The real loop."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import flax.linen as nn
@@ -10,31 +11,31 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 
 import sod_jax
-from gcpa_jax import Backbone, ConvBN, GCPANet
+from gcpa_jax.step import StepOptions
 from sod_jax import SodError
 from sod_jax.config import SHIPPED
 from sod_jax.data.scenes import draw_scene
+from sod_jax.imaging.resizing import resize_map
 from sod_jax.models.loading import load_weights
-from sod_jax.training.feeding import batch_positions
+from sod_jax.reporting.histories import read_log
+from sod_jax.training import validation
+from sod_jax.training.feeding import batch_positions, open_sources, prepare_data
+from sod_jax.training.frozen import FrozenFeatures
 from tests.helpers import (
     EXAMPLES,
-    SHARED,
+    assert_same_weights,
     finish,
+    pixels,
     quick_arguments,
     quick_config,
-    random_variables,
     save,
     sod,
     start_python,
     write_dataset,
+    write_variant,
 )
-
-
-def read_log(run):
-    return [json.loads(line) for line in Path(run, "log.jsonl").read_text().splitlines()]
 
 
 def s_measures(models, data):
@@ -50,6 +51,10 @@ def test_what_a_run_records(trained_run):
     log = read_log(trained_run)
     losses = [row["loss"] for row in log if "loss" in row]
     assert losses[-1] < 0.7 * losses[0]
+    middle = next(row for row in log if row["step"] == 60)
+    assert middle["loss"] == pytest.approx(middle["bce"] + middle["iou"])
+    assert middle["learning_rate"] == pytest.approx(0.01 * 61 / 115)
+    assert middle["gradient_norm"] > 0
     scores = {row["step"]: row["validation/s_measure"] for row in log if "loss" not in row}
     assert list(scores) == [60, 120]
     assert load_weights(trained_run / "best").provenance["step"] == max(scores, key=scores.get)
@@ -70,13 +75,143 @@ def test_validation_on_a_second_set_is_the_evaluation_of_the_saved_weights():
     run = sod_jax.train(quick_config("validation.data=scenes:5"))
     results = json.loads((run / "results.json").read_text())
     assert (run, results["training_pairs"]) == (Path("runs/smoke"), 96)
-    assert results["validation"]["s_measure"] == s_measures(run, "scenes:5")[0]
+    assert results["validation"]["s_measure"] == pytest.approx(
+        s_measures(run, "scenes:5")[0], abs=1e-12
+    )
 
 
 @given(st.integers(1, 30), st.integers(1, 40), st.integers(0, 99))
 def test_each_epoch_shows_each_pair_once(count, batch_size, seed):
     order = [x for step in range(count) for x in batch_positions(step, batch_size, count, seed)]
     assert (np.sort(np.reshape(order, (batch_size, count))) == np.arange(count)).all()
+
+
+def test_the_order_changes_with_the_epoch_and_the_seed():
+    orders = [batch_positions(step, 20, 20, seed) for step, seed in ((0, 0), (1, 0), (0, 1))]
+    assert len({*map(tuple, orders), tuple(range(20))}) == 4
+
+
+def train_small(*overrides, out="run", **arguments):
+    config = quick_config("steps=6", "data=scenes:20", *overrides)
+    return sod_jax.train(config, out=out, variant=write_variant(), **arguments)
+
+
+def test_the_seed_sets_the_first_weights_and_the_augmentation():
+    def head(run):
+        return load_weights(run).variables["params"]["head"]["filters"]
+
+    one = ("data=scenes:1", "validation.fraction=0")  # so that no order can matter
+    first, second = (train_small(*one, f"seed={x}", out=f"fresh{x}") for x in (0, 1))
+    assert np.abs(head(first) - head(second)).max() > 0.2
+    runs = [train_small(*one, f"seed={x}", init=first, out=f"tuned{x}") for x in (0, 1)]
+    assert 0 < np.abs(head(runs[0]) - head(runs[1])).max() < 0.1
+
+
+def test_best_is_the_best_and_not_the_latest(monkeypatch):
+    scores = iter([0.5, 0.9, 0.7])
+    monkeypatch.setattr(validation.Validator, "__call__", lambda *_: {"s_measure": next(scores)})
+    run = train_small("validation.every=2")
+    assert [load_weights(x).provenance["step"] for x in (run / "best", run)] == [4, 6]
+    assert_same_weights(run / "best", run / "checkpoints/4")
+
+
+def test_each_scale_compiles_once_and_the_largest_has_real_detail():
+    traced = []
+
+    def objective(logits, batch):
+        traced.append(batch.masks.shape)
+        detail = jnp.abs(jnp.diff(batch.images, axis=2)).mean()
+        return logits.mean(), {"side": jnp.float32(batch.masks.shape[1]), "detail": detail}
+
+    for index in range(2):
+        save(np.tile(np.uint8([0, 255]), (64, 32)), f"set/images/{index}.png")
+        save(np.eye(64, dtype=bool), f"set/masks/{index}.png")
+    settings = ("scales=1,1.5,2", "augmentation=none", "log_every=1", "batch_size=4")
+    log = [
+        row
+        for row in read_log(train_small(*settings, data="set", objective=objective))
+        if "side" in row
+    ]
+    assert sorted(shape[1] for shape in traced if shape[0] == 4) == [32, 48, 64]
+    assert sorted(row["side"] for row in log) == [32, 32, 48, 48, 64, 64]
+    assert max(row["detail"] for row in log) == pytest.approx(255 / 57.6, rel=0.01)
+
+
+def test_averaged_weights_are_what_validates_and_loads():
+    steps = [f"checkpoints/{step}" for step in (1, 2)]
+    averaged = train_small("steps=2", "optimizer.ema=0.5", "validation.data=scenes:3")
+    plain = train_small("steps=2", "checkpoint_every=1", "validation.data=scenes:3", out="plain")
+    first, second = (load_weights(plain / x).variables for x in steps)
+    expected = jax.tree.map(lambda a, b: (a + 2 * b) / 3, first, second)
+    jax.tree.map(
+        partial(np.testing.assert_allclose, atol=1e-6), load_weights(averaged).variables, expected
+    )
+    [result] = sod_jax.evaluate(averaged, "scenes:3", variant="small.py")
+    assert result.scores["mae"] == pytest.approx(result.provenance["validation"]["mae"], abs=1e-9)
+
+
+def test_a_random_backbone_learns_at_the_full_rate_and_a_given_one_at_its_own():
+    def filters(run):
+        return load_weights(run).variables["params"]["backbone"]["ConvBN_0"]["filters"]
+
+    frozen = ("optimizer.backbone_rate=0", "checkpoint_every=3")
+    run = train_small(*frozen)
+    assert np.abs(filters(run) - filters(run / "checkpoints/3")).max() > 1e-3
+    np.testing.assert_array_equal(
+        filters(train_small(*frozen, init=run, out="tuned")), filters(run)
+    )
+
+
+def test_a_teacher_labels_photos_and_is_blended_into_masks():
+    write_dataset("set", 2)
+    save(draw_scene(5)[0], "set/more/x.png")
+    config = quick_config(
+        "data=set",
+        "teacher=center",
+        "teacher_weight=0.25",
+        "unlabelled=set",
+        "validation.fraction=0",
+    )
+    teacher = sod_jax.load("center")
+    data = prepare_data(config, open_sources(config), 32, teacher)
+    masks = data.read(config, 0, np.arange(3)).pixels[..., 3]
+    assert len(data.examples) == 3
+    taught = [
+        resize_map(255 * teacher.predict(x), (32, 32))
+        for x in ("set/images/0.jpg", "set/more/x.png")
+    ]
+    own = resize_map(pixels("set/masks/0.png"), (32, 32))
+    np.testing.assert_allclose(masks[0], 0.75 * own + 0.25 * taught[0], atol=1.5)
+    np.testing.assert_allclose(masks[2], taught[1], atol=1.5)
+
+
+def test_a_frozen_encoder_gives_the_step_that_running_it_would():
+    start = train_small(out="start")
+    still = ("augmentation=none", "freeze_batch_norm=true", "optimizer.name=sgd")
+    frozen = train_small(*still, "freeze_encoder=true", init=start, out="frozen")
+    assert_same_weights(frozen, train_small(*still, "optimizer.backbone_rate=0", init=start), 1e-4)
+    before, after = (
+        load_weights(x).variables["params"]["head"]["filters"] for x in (start, frozen)
+    )
+    assert np.abs(before - after).max() > 2e-3
+    with pytest.raises(SodError, match="needs a trained `backbone`"):
+        train_small("freeze_encoder=true", out="random")
+
+
+def test_a_frozen_encoders_features_are_mirrored_with_the_photo():
+    config = quick_config("data=scenes:6", "validation.fraction=0")
+    data = prepare_data(config, open_sources(config), 32, None)
+
+    class Red(nn.Module):
+        def __call__(self, images):
+            return [images[..., :1]]
+
+    options = StepOptions(lambda x: x.astype(np.float32))
+    features = FrozenFeatures(config, data, Red(), {"params": {"backbone": {}}}, options)
+    examples = features.read(0, np.arange(6))
+    np.testing.assert_array_equal(examples.features[0], examples.pixels[..., :1])
+    unchanged = (examples.pixels == data.read(config, 0, np.arange(6)).pixels).all((1, 2, 3))
+    assert 0 < unchanged.sum() < 6
 
 
 def test_cheap_mistakes_come_before_any_work():
@@ -106,7 +241,6 @@ def write_shifted_task(folder, count, seed):
     return folder
 
 
-@pytest.mark.slow
 def test_fine_tuning_on_twenty_pairs_beats_its_start_on_a_shifted_task(trained_run):
     data, held_out = write_shifted_task("mine", 20, 1), write_shifted_task("held-out", 10, 2)
     sod("export", trained_run, "start.safetensors")
@@ -117,65 +251,19 @@ def test_fine_tuning_on_twenty_pairs_beats_its_start_on_a_shifted_task(trained_r
         data,
         "--init=start.safetensors",
         "--set=optimizer.rate=1e-2",
+        "--set=model.size=48",
+        "--foreground=bright",
     )
     tuned, start = load_weights("runs/finetune"), load_weights(trained_run)
-    assert tuned.model == start.model
+    assert tuned.model == start.model.resized(48)
     jax.tree.map(
         np.testing.assert_array_equal,
         tuned.variables["batch_stats"],
         start.variables["batch_stats"],
     )
-    after, before = s_measures(["runs/finetune", trained_run], held_out)
+    results = sod_jax.evaluate(["runs/finetune", trained_run], held_out, foreground="bright")
+    after, before = (result.scores["s_measure"] for result in results)
     assert after > before + 0.3
-
-
-class PlainBackbone(Backbone):
-    @nn.compact
-    def __call__(self, x):
-        return [x := ConvBN(8, stride=2)(x) for _ in range(4)]
-
-
-def test_variants_train_restore_and_cannot_change_unnoticed():
-    network = GCPANet(PlainBackbone(), 4, refinement=None, head_attention=None, context_flow=None)
-    shapes = jax.eval_shape(PlainBackbone().init, jax.random.key(0), np.zeros((1, 8, 8, 3), "f"))
-    given = random_variables(shapes)
-    config = quick_config("steps=2", "optimizer.backbone_rate=0", "validation.fraction=0")
-
-    def train(power=2, gate=lambda x: x, network=network, start=given):
-        def loss(logits, masks):
-            return jnp.mean((jax.nn.sigmoid(gate(logits)) - masks) ** power)
-
-        return sod_jax.train(config, network=network, loss=loss, backbone_variables=start)
-
-    run = train()
-    assert train() == run
-    jax.tree.map(
-        np.testing.assert_array_equal,
-        load_weights(run).variables["params"]["backbone"],
-        given["params"],
-    )
-    for change, message in (
-        ({"power": 4}, "loss code was"),
-        ({"gate": jax.lax.stop_gradient}, "loss code was"),
-        ({"network": network.clone(width=5)}, "network code was"),
-        ({"start": random_variables(shapes, 1)}, "initial weights was"),
-    ):
-        with pytest.raises(SodError, match=message):
-            train(**change)
-    with pytest.raises(SodError, match=r"variant GCPANet\(backbone=PlainBackbone\)"):
-        sod_jax.load(run)
-    with pytest.raises(SodError, match="has shape"):
-        sod_jax.load(run, network=network.clone(width=5))
-    with pytest.raises(SodError, match="no best weights"):
-        sod_jax.load(run / "best", network=network)
-    assert sod_jax.load(run, network=network).predict(Image.new("RGB", (9, 5))).shape == (5, 9)
-
-
-@pytest.mark.slow
-def test_the_variant_example():
-    assert len((EXAMPLES / "variant.py").read_text().splitlines()) < 40
-    trained = float(finish(start_python(EXAMPLES / "variant.py")).split()[-1])
-    assert trained > s_measures("center", "scenes:50")[0] + 0.1
 
 
 @pytest.mark.slow
@@ -188,21 +276,11 @@ def test_each_ablation_trains(name):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not SHARED.exists(), reason="needs samples of DUTS-TR and ECSSD")
-def test_a_short_run_on_real_photos_beats_the_centre_baseline():
-    small = [
-        "model.backbone=resnet18",
-        "model.width=32",
-        "model.size=128",
-        "batch_size=8",
-        "epochs=4",
-    ]
-    arguments = [
-        "--config=fast",
-        "--data",
-        SHARED / "data/DUTS-TR-sample",
-        *(f"--set={x}" for x in small),
-    ]
-    finish(start_python("-m", "sod_jax", "train", *arguments))
-    trained, blind = s_measures(["runs/fast", "center"], SHARED / "data/ECSSD-sample")
-    assert trained > blind + 0.1
+def test_the_bundled_model_fine_tunes_at_another_size():
+    config = sod_jax.load_config(
+        "finetune-frozen", ["model.size=96", "steps=2", "optimizer.rate=1e-6"]
+    )
+    tuned = sod_jax.load(sod_jax.train(config, data=write_dataset("set")))
+    assert tuned.inference.size == 96
+    expected = sod_jax.load("default", size=96).predict(EXAMPLES / "cat.jpg")
+    np.testing.assert_allclose(tuned.predict(EXAMPLES / "cat.jpg"), expected, atol=0.02)

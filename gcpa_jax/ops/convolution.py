@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from gcpa_jax.ops.cpu_kernels import depthwise, filter_gradient, winograd
+from gcpa_jax.ops.cpu_kernels import depthwise, depthwise_filter_gradient, filter_gradient, winograd
 from gcpa_jax.ops.devices import replica_count
 
 
@@ -73,7 +73,11 @@ def convolve_for_training(x: Array, filters: Array, *, stride: int = 1, dilation
         if large and _is_dense_3x3(x, filters, stride, dilation):
             return _convolve_with_fast_gradient(x, filters)
         if _is_depthwise(x, filters, dilation):
-            return depthwise(x, filters, stride)
+            return (
+                _depthwise_with_fast_gradient(x, filters)
+                if stride == 1
+                else depthwise(x, filters, stride)
+            )
     return convolve(x, filters, stride=stride, dilation=dilation)
 
 
@@ -97,3 +101,20 @@ def _backward(inputs: tuple[Array, Array], cotangent: Array) -> tuple[Array, Arr
 
 
 _convolve_with_fast_gradient.defvjp(lambda *inputs: (convolve_on_cpu(*inputs), inputs), _backward)
+
+
+@jax.custom_vjp
+def _depthwise_with_fast_gradient(x: Array, filters: Array) -> Array:
+    return depthwise(x, filters, 1)
+
+
+def _depthwise_backward(inputs: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+    x, filters = inputs
+    return depthwise(cotangent, filters[::-1, ::-1], 1), depthwise_filter_gradient(
+        x, cotangent, len(filters)
+    )
+
+
+_depthwise_with_fast_gradient.defvjp(
+    lambda *inputs: (depthwise(*inputs, 1), inputs), _depthwise_backward
+)

@@ -83,11 +83,27 @@ def depthwise(x: Array, filters: Array, stride: int) -> Array:
     size = len(filters)
     x = jnp.pad(x, ((0, 0), *[(size // 2, size // 2)] * 2, (0, 0)))
 
-    def add_row(total: Array, row: Array) -> tuple[Array, None]:
+    def add_row(total: Array, numbered: tuple[Array, Array]) -> tuple[Array, None]:
+        row, taps = numbered
         strip = lax.dynamic_slice_in_dim(x, row, height, 1)[:, ::stride]
         for column in range(size):
-            total += strip[:, :, column : column + width : stride] * filters[row, column]
+            total += strip[:, :, column : column + width : stride] * taps[column]
         return total, None
 
     zeros = jnp.zeros_like(x[:, :height:stride, :width:stride])
-    return lax.scan(add_row, zeros, jnp.arange(size))[0]
+    return lax.scan(add_row, zeros, (jnp.arange(size), filters))[0]
+
+
+def depthwise_filter_gradient(x: Array, cotangent: Array, size: int) -> Array:
+    """The gradient (K, K, 1, C) of `depthwise` with stride 1."""
+    x = jnp.pad(x, ((0, 0), *[(size // 2, size // 2)] * 2, (0, 0)))
+    width = cotangent.shape[2]
+
+    def add_image(total: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
+        def one_row(row: Array) -> Array:
+            strip = lax.dynamic_slice_in_dim(pair[0], row, len(pair[1]))
+            return jnp.stack([(strip[:, i : i + width] * pair[1]).sum((0, 1)) for i in range(size)])
+
+        return total + lax.map(one_row, jnp.arange(size)), None
+
+    return lax.scan(add_image, jnp.zeros((size, size, x.shape[3])), (x, cotangent))[0][:, :, None]

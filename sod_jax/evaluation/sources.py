@@ -17,8 +17,7 @@ from sod_jax.errors import SodError, some_of
 from sod_jax.imaging.finding import SUFFIXES, by_name, find_images, is_clutter
 from sod_jax.imaging.maps import read_map
 from sod_jax.imaging.reading import read_photo
-from sod_jax.imaging.resizing import resize_photo
-from sod_jax.imaging.shades import histogram_of, is_shaded
+from sod_jax.imaging.resizing import flatten, resize_map
 from sod_jax.levels import to_levels
 from sod_jax.models.predictor import Predictor
 from sod_jax.models.streaming import stream
@@ -159,19 +158,18 @@ def _index(folder: Path, dataset: Dataset) -> Index:
             f"of {dataset.name}: {some_of(missing, 20)}{hint}"
         )
     sample = dataset.pairs[:: max(len(dataset) // 3, 1)][:3]
-    if all(pair.photo and _is_the_photo(paths[pair.name], pair) for pair in sample):
+    if all(pair.photo and _is_the_photo(paths[pair.name], dataset, pair) for pair in sample):
         raise SodError(f"the files in {folder} are the photos of {dataset.name}, not maps")
     return {name: paths[name] for name in wanted}
 
 
-def _is_the_photo(path: Path, pair: Pair) -> bool:
+def _is_the_photo(path: Path, dataset: Dataset, pair: Pair) -> bool:
     """A grey photo reads as a map would, so only its pixels give it away."""
-    if path.suffix.lower() == ".npy" or np.ptp(levels := read_map(path)) == 0:
-        return False
-    photo = read_photo(pair.require_photo())
-    if photo.has_transparency_data:
-        return False
-    first, second = (
-        resize_photo(x, 32).astype(int) for x in (photo.convert("L"), read_photo(levels))
-    )
-    return bool(np.abs(first - second).mean() < 2) and is_shaded(histogram_of(levels))
+
+    def is_close(other: np.ndarray) -> bool:
+        return bool(np.abs(small - resize_map(other, (32, 32))).mean() < 2)
+
+    small = resize_map(read_map(path), (32, 32)).astype(int)
+    photo = flatten(read_photo(pair.require_photo())).convert("L")
+    # A white object on black is its own mask.
+    return is_close(np.asarray(photo)) and not is_close(dataset.read_mask(pair).values)

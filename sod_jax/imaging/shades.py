@@ -48,7 +48,7 @@ def is_grey(colours: np.ndarray) -> bool:
 def one_colour_on_black(colours: np.ndarray, *, lossy: bool) -> np.ndarray | None:
     """How much of its one colour each pixel of (H, W, 3) has, as uint8; None if there are more."""
     brightest = colours.max(-1)
-    bright = brightest > brightest.max() // 2
+    bright = brightest > 0.7 * brightest.max()
     # Compression makes edges overshoot, so there the typical colour is truer than the brightest.
     typical = colours[bright] if lossy else colours[brightest == brightest.max()]
     colour = np.median(typical, 0).astype(np.float32)

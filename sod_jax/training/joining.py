@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import socket
 from pathlib import Path
 from typing import Any
@@ -42,8 +43,7 @@ def _connect(
             f"{host} is a loopback address here, which other hosts cannot reach; set "
             "JAX_COORDINATOR_BIND_ADDRESS to IP:PORT, or give --coordinator an IP address"
         )
-    # That service would catch SIGTERM, and drop any that came before the first step.
-    jax.config.update("jax_enable_preemption_service", False)
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     jax.distributed.initialize(
         coordinator,
         processes,
@@ -52,6 +52,8 @@ def _connect(
         coordinator_bind_address=bind,
         **options,
     )
+    # JAX has put in a handler of its own, which would swallow a SIGTERM before the first step.
+    signal.signal(signal.SIGTERM, on_sigterm)
     if jax.default_backend() == "gpu":
         # Hosts share out autotuning, so all must compile or none. Only process 0 writes the
         # cache, and its hit would leave hosts with homes of their own waiting for it.

@@ -1,0 +1,150 @@
+"""Training never sees the test photos, however a dataset spells its splits."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import sod_jax
+from sod_jax import SodError
+from sod_jax.data.opening import open_dataset
+from sod_jax.data.scenes import draw_scene
+from sod_jax.data.splits import split_named
+from sod_jax.training.feeding import open_sources, prepare_data
+from tests.helpers import quick_config, save, sod, write_dataset
+
+MEMBERS = {"train": "012", "val": "3", "test": "45"}
+
+
+def stems(dataset):
+    return "".join(pair.photo.stem for pair in dataset.pairs)
+
+
+def used_for(folder):
+    """The photos that train, that validate and that evaluation scores."""
+    sources = open_sources(quick_config(f"data={folder}"))
+    return stems(sources.datasets[0]), stems(sources.validation[0]), stems(open_dataset(folder))
+
+
+@pytest.mark.parametrize(
+    ("photos", "masks"),
+    [
+        ("images/{}", "masks/{}"),
+        ("{}/images", "{}/masks"),
+        ("{}_images", "{}_masks"),
+        ("images_{}", "gt_{}"),
+        ("{}", "{}"),
+    ],
+)
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        ("train", "val", "test"),
+        ("Training", "Validation", "Testing"),
+        ("train2017", "valid", "test_set"),
+    ],
+)
+def test_splits_as_folders(photos, masks, spelling):
+    for word, members in zip(spelling, MEMBERS.values(), strict=True):
+        for name in members:
+            photo, mask = draw_scene(int(name))
+            save(photo, f"set/{photos.format(word)}/{name}.jpg")
+            save(mask, f"set/{masks.format(word)}/{name}.png")
+    assert used_for("set") == tuple(MEMBERS.values())
+    assert stems(open_dataset("set:val")) == "3"
+    assert "6 pairs, 6 readable" in sod("check", "set")
+
+
+@pytest.mark.parametrize(
+    "place", ["{}.txt", "{}_list.txt", "{}.lst", "splits/{}.txt", "ImageSets/Segmentation/{}.txt"]
+)
+def test_splits_as_lists(place):
+    folder = write_dataset("set", 6)
+    for word, members in {**MEMBERS, "trainval": "0123"}.items():
+        (path := folder / place.format(word)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("\n".join(members))
+    assert used_for("set") == tuple(MEMBERS.values())
+    assert stems(open_dataset(path)) == "0123"
+
+
+def test_the_parent_of_duts_and_a_folder_of_trains():
+    for name in ("DUTS-TR", "DUTS-TE"):
+        write_dataset(
+            f"DUTS/{name}",
+            len(name) - name.index("T", 4) + ("TR" in name),
+            f"{name}-Image",
+            f"{name}-Mask",
+        )
+    assert (len(open_dataset("DUTS", purpose="train")), len(open_dataset("DUTS"))) == (3, 2)
+    assert len(open_dataset("DUTS/DUTS-TR")) == 3
+    for kind in ("train", "cat", "car"):
+        write_dataset("things", 2, f"images/{kind}", f"masks/{kind}")
+    assert len(open_dataset("things")) == 6
+    assert [split_named(x) for x in ("contest", "trainval", "imagesTr")] == [None, None, "train"]
+
+
+@pytest.mark.parametrize("other", ["test.txt", "val.txt"])
+def test_overlapping_lists_are_an_error(other):
+    folder = write_dataset("set", 6)
+    (folder / "train.txt").write_text("0\n1\n2\n3\n")
+    (folder / other).write_text("3\n4\n5\n")
+    for arguments in (
+        ("check", folder),
+        ("evaluate", "--data", folder),
+        ("train", "--config=smoke", "--data", folder),
+    ):
+        assert "overlap in 1 pair(s) (3)" in sod(*arguments, code=1)
+
+
+def test_one_list_never_serves_both_purposes():
+    folder = write_dataset("set", 6)
+    (folder / "train.txt").write_text("0\n1\n")
+    with pytest.raises(SodError, match=r"no test split.*set:train"):
+        open_dataset(folder)
+    assert stems(open_dataset("set:train")) == "01"
+    (folder / "train.txt").rename(folder / "test.txt")
+    assert stems(open_dataset(folder, purpose="train")) == "2345"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "0, 1, 2, 3",
+        "0 1 2 3",
+        "0.jpg;1.jpg;2.jpg;3.jpg\n",
+        "['0', '1', '2', '3']",
+        "images/0.jpg images/1.jpg images/2.jpg images/3.jpg",
+    ],
+)
+def test_a_list_on_one_line(line):
+    (write_dataset("set", 6) / "test.txt").write_text(line)
+    assert stems(open_dataset("set")) == "0123"
+
+
+def test_several_names_on_each_of_several_lines_are_ambiguous():
+    (write_dataset("set", 6) / "test.txt").write_text("0, 1\n2, 3\n")
+    with pytest.raises(SodError, match=r"line 1 of .* names several pairs"):
+        open_dataset("set")
+
+
+def test_training_uses_every_dataset_and_holds_out_apart():
+    first, second = write_dataset("a", 10), write_dataset("b", 20, seed=8)
+    config = quick_config("data=[a, b]", "validation.fraction=0.2")
+    data = prepare_data(config, open_sources(config), 32, None)
+    sets = {10: open_dataset(first), 20: open_dataset(second)}
+    trained = {sets[len(x.pixels)].pairs[x.row].photo for x in data.examples}
+    held_out = {pair.photo for pair in data.validation.pairs}
+    assert (len(trained), len(held_out), len(trained | held_out)) == (24, 6, 30)
+
+    from tests.helpers import quick_arguments
+
+    sod(*quick_arguments("validation.fraction=0.2"), "--data=a", "--data=b", "--out=run")
+    results = json.loads(Path("run/results.json").read_text())
+    assert (results["data"], results["training_pairs"]) == ("a + b", 24)
+
+
+def test_validating_on_the_training_set_is_refused():
+    shutil.copytree(write_dataset("set"), "copy")
+    with pytest.raises(SodError, match="also train"):
+        sod_jax.train(quick_config("validation.data=set"), data="set")

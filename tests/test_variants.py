@@ -1,0 +1,274 @@
+"""A user's own network, loss, augmentation and optimiser."""
+
+import json
+import shutil
+from pathlib import Path
+
+import cv2
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from PIL import Image
+
+import sod_jax
+from gcpa_jax import Backbone, ConcatAggregation, ConvBN, GCPANet, SelfRefinement, losses
+from sod_jax import SodError
+from sod_jax.models.loading import load_weights
+from sod_jax.reporting.histories import read_log
+from tests.helpers import (
+    EXAMPLES,
+    assert_same_weights,
+    finish,
+    pixels,
+    quick_arguments,
+    quick_config,
+    random_variables,
+    save,
+    sod,
+    start_python,
+    write_dataset,
+    write_variant,
+)
+from tests.test_training import s_measures, train_small
+
+
+class PlainBackbone(Backbone):
+    @nn.compact
+    def __call__(self, x):
+        return [x := ConvBN(8, stride=2)(x) for _ in range(4)]
+
+
+def test_variants_train_restore_and_cannot_change_unnoticed():
+    network = GCPANet(PlainBackbone(), 4, refinement=None, head_attention=None, context_flow=None)
+    shapes = jax.eval_shape(PlainBackbone().init, jax.random.key(0), np.zeros((1, 8, 8, 3), "f"))
+    given = random_variables(shapes)
+    config = quick_config("steps=2", "optimizer.backbone_rate=0", "validation.fraction=0")
+
+    def train(power=2, gate=lambda x: x, network=network, start=given):
+        def loss(logits, masks):
+            return jnp.mean((jax.nn.sigmoid(gate(logits)) - masks) ** power)
+
+        return sod_jax.train(config, network=network, loss=loss, backbone_variables=start)
+
+    run = train()
+    assert train() == run
+    jax.tree.map(
+        np.testing.assert_array_equal,
+        load_weights(run).variables["params"]["backbone"],
+        given["params"],
+    )
+    for change, message in (
+        ({"power": 4}, "loss code was"),
+        ({"gate": jax.lax.stop_gradient}, "loss code was"),
+        ({"network": network.clone(width=5)}, "network code was"),
+        ({"start": random_variables(shapes, 1)}, "initial weights was"),
+    ):
+        with pytest.raises(SodError, match=message):
+            train(**change)
+    with pytest.raises(SodError, match=r"variant GCPANet\(backbone=PlainBackbone\)"):
+        sod_jax.load(run)
+    with pytest.raises(SodError, match="has shape"):
+        sod_jax.load(run, network=network.clone(width=5))
+    with pytest.raises(SodError, match="no best weights"):
+        sod_jax.load(run / "best", network=network)
+    assert sod_jax.load(run, network=network).predict(Image.new("RGB", (9, 5))).shape == (5, 9)
+
+
+@pytest.mark.slow
+def test_the_variant_example():
+    assert len((EXAMPLES / "variant.py").read_text().splitlines()) < 40
+    trained = float(finish(start_python(EXAMPLES / "variant.py")).split()[-1])
+    assert trained > s_measures("center", "scenes:50")[0] + 0.1
+
+
+def test_a_network_with_other_settings_or_code_is_refused(trained_run):
+    run = train_small()
+    same = write_variant(
+        "same.py", replace=("[x] = self.backbone(images)", "x = self.backbone(images)[0]")
+    )
+    others = [
+        write_variant("slope.py", replace=("0.1", "0.3")),
+        write_variant("far.py", replace=("dilation=2", "dilation=3")),
+    ]
+    assert "add --variant small.py" in sod("predict", EXAMPLES, "--out=out", "--model", run, code=1)
+    sod("export", run, "small.safetensors", "--int8", "--variant", same)
+    for model in (run, "small.safetensors"):
+        for other in others:
+            with pytest.raises(SodError, match=f"with {other}.*computes something else"):
+                sod_jax.load(model, variant=other)
+        sod_jax.load(model, variant=[*others, same])
+    stock = sod_jax.build_network(quick_config().model)
+    sod_jax.load(trained_run, network=stock)
+    with pytest.raises(SodError, match="the stock network"):
+        sod_jax.load(trained_run, network=stock.clone(refinement=Halved))
+
+
+class Halved(SelfRefinement):
+    def __call__(self, x):
+        return super().__call__(x) / 2
+
+
+def test_a_run_records_its_variant_and_never_runs_the_copy():
+    run = train_small()
+    assert (run / "variant.py.txt").read_text() == Path("small.py").read_text()
+    assert (
+        'variant: "small.py: network Small(backbone=Encoder)"' in (run / "config.yaml").read_text()
+    )
+    (run / "variant.py.txt").write_text("open('ran', 'w')")
+    assert "add --variant" in sod("train", "--config", run / "config.yaml", "--out=again", code=1)
+    assert "add --variant" in sod("evaluate", "--model", run, "--data=scenes:1", code=1)
+    assert "already finished" in sod(
+        "train", "--config", run / "config.yaml", "--out", run, "--variant=small.py"
+    )
+    assert not Path("ran").exists()
+
+
+def test_other_libraries_do_not_strand_a_run_nor_hide_another_network(monkeypatch):
+    run = train_small("checkpoint_every=3", loss=lambda logits, _: logits.mean())
+    shutil.rmtree(run / "checkpoints/6")
+    monkeypatch.setattr("sod_jax.training.identity.version", lambda _: "99")
+    monkeypatch.setattr("sod_jax.training.identity._program", lambda *_: "as the new JAX traces it")
+    arguments = {"out": run, "loss": lambda logits, _: logits.mean()}
+    config = quick_config("steps=6", "data=scenes:20")
+    with pytest.raises(SodError, match="the network computes something else"):
+        sod_jax.train(
+            config, variant=write_variant("slope.py", replace=("0.1", "0.3")), **arguments
+        )
+    assert (
+        load_weights(sod_jax.train(config, variant="small.py", **arguments)).provenance["step"] == 6
+    )
+
+
+def test_five_heads_on_a_plain_flax_backbone():
+    class Plain(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            return [x := nn.Conv(4, (3, 3), 2)(x) for _ in range(5)]
+
+    def loss(logits, masks):
+        heads.append(len(logits))
+        return losses.bce(logits, masks)
+
+    heads = []
+    network = GCPANet(Plain(), 2, ConcatAggregation, None, None, None)
+    run = sod_jax.train(quick_config("steps=2", "data=scenes:9"), network=network, loss=loss)
+    assert set(heads) == {5}
+    assert len(sod_jax.look_inside(sod_jax.load(run, network=network), np.zeros((9, 9))).heads) == 5
+
+
+def write_edges(folder):
+    for path in folder.glob("masks/*"):
+        edges = cv2.morphologyEx(pixels(path), cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
+        save(edges > 0, folder / "edges" / f"{path.stem}_edge.png")
+    return folder
+
+
+def test_targets_move_with_the_mask_and_reach_the_objective():
+    folder = write_dataset("set", 8)
+    for path in folder.glob("masks/*"):
+        save(255 - pixels(path), folder / "ground" / path.name)
+
+    def objective(logits, batch):
+        return logits.mean(), {"gap": jnp.abs(batch.masks + batch.targets["ground"] - 1).max()}
+
+    with pytest.raises(SodError, match="--set targets=ground"):
+        train_small(data=folder, objective=objective)
+    run = train_small("targets=ground", "rotation=20", data=folder, objective=objective)
+    assert max(row.get("gap", -1) for row in read_log(run)) == pytest.approx(0, abs=0.005)
+    (folder / "ground/3.png").unlink()
+    with pytest.raises(SodError, match=r"lack a file in ground: masks/3\.png"):
+        train_small("targets=ground", data=folder, objective=objective)
+
+
+def test_ones_own_optimiser_and_augmentation_are_used_and_remembered():
+    def run(rate=1.0, level=0.0):
+        return train_small(
+            "steps=2",
+            "checkpoint_every=1",
+            "log_every=1",
+            optimizer=lambda schedule: optax.sgd(lambda step: rate * schedule(step)),
+            augment=lambda _, example: example.at[..., 3].set(level),
+            objective=lambda logits, batch: (logits.mean(), {"area": batch.masks.mean()}),
+        )
+
+    first, second = (
+        load_weights(run() / f"checkpoints/{x}").variables["params"]["head"]["bias"] for x in (1, 2)
+    )
+    assert first - second == pytest.approx(0.01 / 2)
+    assert read_log(Path("run"))[0]["area"] == 0
+    for change, message in (
+        ({"rate": 2.0}, "optimiser code was"),
+        ({"level": 9.0}, "augmentation code was"),
+    ):
+        with pytest.raises(SodError, match=message):
+            run(**change)
+
+
+def test_init_keeps_the_tensors_that_fit_and_lists_the_rest():
+    start = train_small(out="start")
+    wider = write_variant("wider.py", replace=("Conv(8, dilation=2", "Conv(6, dilation=2"))
+    still = ("steps=1", "data=scenes:20", "optimizer.rate=1e-9", "optimizer.backbone_rate=0")
+    output = sod(*quick_arguments(*still), "--init", start, "--variant", wider, "--out=run")
+    assert "2 layer(s) start afresh: head, mix" in output
+    before, after = (load_weights(x).variables["params"] for x in (start, "run"))
+    jax.tree.map(np.testing.assert_array_equal, before["backbone"], after["backbone"])
+    assert np.abs(after["head"]["bias"]) < 1e-6 < np.abs(before["head"]["bias"])
+    assert "add --variant small.py" in sod(*quick_arguments(), "--init", start, "--out=x", code=1)
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("def netwrok(model): ...", "defines none of"),
+        ("import absent", "line 1: ModuleNotFoundError"),
+        ("def loss(:", "SyntaxError"),
+        ("network = lambda model: None", "must be a Flax module"),
+        ("loss = objective = sum", "not both"),
+        ("loss = lambda logits, masks: logits", "returns a scalar"),
+        ("objective = lambda output, batch: output.sum()", "a dict of scalars"),
+        ("augment = lambda key, example: example[..., :3]", "augment must return"),
+    ],
+)
+def test_mistakes_in_a_variant_are_one_line(code, message):
+    Path("bad.py").write_text(code)
+    assert (
+        message
+        in sod(*quick_arguments("data=scenes:9"), "--variant=bad.py", code=1).splitlines()[-1]
+    )
+
+
+@pytest.mark.slow
+def test_the_edge_example_from_the_command_line(trained_run):
+    example, data = EXAMPLES / "edges.py", write_edges(write_dataset("set", 48))
+    assert len(example.read_text().splitlines()) < 50
+    command = (*quick_arguments("targets=edges"), "--data", data, "--variant", example)
+    sod(*command, "--out=whole")
+    shutil.rmtree(shutil.copytree("whole", "run") + "/checkpoints/120")
+    assert "resuming from step 90" in sod(*command, "--out=run")
+    assert_same_weights("run", "whole")
+    edge_losses = [row["edge"] for row in read_log(Path("run")) if "edge" in row]
+    assert edge_losses[-1] < edge_losses[0] / 2
+
+    models = ("--model", trained_run, "--model=run", "--model", train_small(out="small"))
+    sod(
+        "evaluate",
+        *models,
+        "--data=scenes:30",
+        "--variant=small.py",
+        "--variant",
+        example,
+        "--json=r.json",
+    )
+    assert [x["s_measure"] > 0.7 for x in json.loads(Path("r.json").read_text())["results"]] == [
+        True,
+        True,
+        False,
+    ]
+    sod("export", "run", "edges.safetensors", "--variant", example)
+    model = sod_jax.load("edges.safetensors", variant=example)
+    assert sod_jax.look_inside(model, EXAMPLES / "cat.jpg").outputs["edges"].shape == (1, 32, 32)
+    pytest.importorskip("jax2onnx")
+    sod("export", "run", "edges.onnx", "--variant", example)
