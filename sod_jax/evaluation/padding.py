@@ -1,13 +1,15 @@
 """Run the metrics on a few fixed shapes, so that masks of any size need few compilations."""
 
 import threading
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import jax
 import numpy as np
 
-from sod_jax.metrics import Tally, image_scores, tally
+from sod_jax.metrics import Tally, image_scores
+from sod_jax.metrics.counting import count_in_bins, mask_bins
 
 BATCH = 64
 
@@ -15,17 +17,19 @@ _score_batch = jax.jit(jax.vmap(image_scores))
 _COMPILING = threading.Lock()
 
 
-def count_padded(levels: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """The tally of one uint8 map and boolean mask."""
+def count_padded(maps: Sequence[np.ndarray], inside: np.ndarray) -> np.ndarray:
+    """The tally of each of several uint8 maps against one boolean mask."""
     if inside.shape[0] > inside.shape[1]:  # no score changes, and it halves the shapes
-        levels, inside = levels.T, inside.T
+        maps, inside = [levels.T for levels in maps], inside.T
     height, width = inside.shape
     shape = padded_shape(height, width)
-    padded = np.zeros(shape, np.uint8), np.zeros(shape, bool)
-    padded[0][:height, :width], padded[1][:height, :width] = levels, inside
+    padded_maps, padded_mask = np.empty((len(maps), *shape), np.uint8), np.zeros(shape, bool)
+    padded_mask[:height, :width] = inside
+    for padded, levels in zip(padded_maps, maps, strict=True):
+        padded[:height, :width] = levels
     with _COMPILING:
-        count = _compile_tally(shape)
-    return np.asarray(count(*padded, np.array(inside.shape, np.int32)).counts)
+        count = _compile_tally(len(maps), shape)
+    return np.asarray(count(padded_maps, padded_mask, np.array(inside.shape, np.int32)))
 
 
 def padded_shape(short: int, long: int) -> tuple[int, int]:
@@ -45,6 +49,10 @@ def score_padded(counts: np.ndarray) -> dict[str, np.ndarray]:
 
 
 @cache
-def _compile_tally(shape: tuple[int, int]) -> Any:
-    arrays = (jax.ShapeDtypeStruct(shape, dtype) for dtype in (np.uint8, bool))
-    return jax.jit(tally).lower(*arrays, np.zeros(2, np.int32)).compile()
+def _compile_tally(count: int, shape: tuple[int, int]) -> Any:
+    def tally_each(maps: jax.Array, inside: jax.Array, size: jax.Array) -> jax.Array:
+        bins = mask_bins(inside, size)
+        return jax.lax.map(lambda levels: count_in_bins(levels, bins).counts, maps)
+
+    arrays = jax.ShapeDtypeStruct((count, *shape), np.uint8), jax.ShapeDtypeStruct(shape, bool)
+    return jax.jit(tally_each).lower(*arrays, np.zeros(2, np.int32)).compile()

@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 Keep = Callable[[MapSource, Dataset, Pair, np.ndarray], None]
 
 _PIXELS_IN_FLIGHT = 100_000_000  # of predicted maps that wait for their mask
+_PIXELS_AT_ONCE = 16_000_000  # of one mask's maps that are counted together
 
 
 @dataclass(frozen=True)
@@ -156,20 +157,23 @@ def _count(
     mask = dataset.read_mask(pair)
     inside, size = mask.foreground, mask.values.shape[::-1]
     on_host = {name: function for name in metrics if (function := METRICS[name].function)}
-    maps = []
-    for source, read in zip(sources, readers, strict=True):
-        levels = read()
+
+    def read(source: MapSource, reader: Callable[[], np.ndarray]) -> np.ndarray:
+        levels = reader()
         if keep:
             keep(source, dataset, pair, levels)
         if pair.photo and levels.shape != inside.shape:
-            levels = turn_if_stored(levels, *read_geometry(pair.photo))
-        fitted = resize_map(levels, size)
-        host_scores = {name: function(fitted, mask.values) for name, function in on_host.items()}
-        maps.append(
-            _CountedMap(
-                levels.shape, is_sideways(levels, size), count_padded(fitted, inside), host_scores
-            )
-        )
+            return turn_if_stored(levels, *read_geometry(pair.photo))
+        return levels
+
+    maps = []
+    for group in batched(map(read, sources, readers), max(_PIXELS_AT_ONCE // inside.size, 1)):
+        fitted = [resize_map(levels, size) for levels in group]
+        for levels, resized, counts in zip(
+            group, fitted, count_padded(fitted, inside), strict=True
+        ):
+            scores = {name: function(resized, mask.values) for name, function in on_host.items()}
+            maps.append(_CountedMap(levels.shape, is_sideways(levels, size), counts, scores))
     checksum = zlib.crc32(np.ascontiguousarray(mask.values).data)
     return _CountedPair(pair.name, inside.shape, checksum, remark_on(mask), maps)
 

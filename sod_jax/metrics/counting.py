@@ -44,6 +44,11 @@ def tally(saliency: ArrayLike, mask: ArrayLike, shape: ArrayLike | None = None) 
     saliency, mask = jnp.asarray(saliency), jnp.asarray(mask)
     if saliency.shape != mask.shape or mask.ndim != 2:
         raise ValueError(f"a map and mask must both be (H, W): {saliency.shape}, {mask.shape}")
+    return count_in_bins(saliency, mask_bins(mask, shape))
+
+
+def mask_bins(mask: Array, shape: ArrayLike | None = None) -> Array:
+    """(H, W): the first bin of each pixel's quadrant and class. Several maps can share it."""
     rows, columns = (jnp.arange(side) for side in mask.shape)
     height, width = mask.shape if shape is None else jnp.asarray(shape)
     inside = binarise(jnp.where((rows < height)[:, None] & (columns < width), mask, False))
@@ -51,7 +56,12 @@ def tally(saliency: ArrayLike, mask: ArrayLike, shape: ArrayLike | None = None) 
     # Each row and column adds its share of the bin. Padding lands past the last real one.
     below = jnp.where(rows < height, 4 * (rows > _centre(rows, inside.sum(1))), 8)
     right = jnp.where(columns < width, 2 * (columns > _centre(columns, inside.sum(0))), 8)
-    bins = (below[:, None] + right + inside) * LEVELS + to_levels(saliency).astype(jnp.int32)
+    return (below[:, None] + right + inside) * LEVELS
+
+
+def count_in_bins(saliency: Array, first_bins: Array) -> Tally:
+    """The tally of a map, given its mask's `mask_bins`."""
+    bins = first_bins + to_levels(saliency).astype(jnp.int32)
     counts = jnp.zeros(17 * LEVELS, jnp.int32).at[bins.ravel()].add(1, wrap_negative_indices=False)
     return Tally(counts[: 8 * LEVELS].reshape(4, 2, LEVELS))
 

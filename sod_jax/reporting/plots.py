@@ -23,6 +23,7 @@ AXES = {
     "roc": ("False positive rate", "True positive rate"),
 }
 SIZE_EDGES = (0, 0.02, 0.05, 0.1, 0.2, 0.4, 1)  # the object's share of the image
+_OPTIONS: dict[str, Any] = {"png": {"pil_kwargs": {"compress_level": 2}}, "pdf": {}}
 _STYLES = ("-", "--", "-.", ":")
 
 
@@ -138,12 +139,12 @@ def _legend(axes: Any, lines: Sequence[Any], names: Iterable[str]) -> None:
 
 def _save(figure: Figure) -> Files:
     files = {}
-    for suffix in ("png", "pdf"):
+    for suffix in _OPTIONS:
         content = io.BytesIO()
         # Publishers refuse the Type 3 fonts that Matplotlib would otherwise embed.
         with warnings.catch_warnings(), rc_context({"pdf.fonttype": 42}):
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            figure.savefig(content, format=suffix, dpi=150)
+            figure.savefig(content, format=suffix, dpi=150, **_OPTIONS[suffix])
         files[suffix] = content.getvalue()
     return files
 
