@@ -35,6 +35,6 @@ def file_names(names: Iterable[str]) -> dict[str, str]:
     for name in dict.fromkeys(names):
         stem = re.sub(r"[^\w-]+", "_", name).strip("_")[-80:] or "unnamed"
         while stem.casefold() in (taken.casefold() for taken in safe.values()):
-            stem += "_"
+            stem += "-2"
         safe[name] = stem
     return safe

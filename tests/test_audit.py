@@ -41,6 +41,7 @@ def assert_all_three_refuse(message, *options):
     ("paint", "right", "other_way"),
     [
         (lambda disc: disc + 255 * outline(disc), "1", "bright"),
+        (lambda disc: disc + 255 * outline(disc) * (disc is DISCS[2]), "1", "bright"),
         (lambda disc: 15 * disc + 255 * outline(disc), "15", "bright"),
         (lambda disc: 90 * disc + 255 * outline(disc), "90", "bright"),
         (lambda disc: 255 * ~disc, "dark", "bright"),

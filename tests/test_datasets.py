@@ -107,6 +107,8 @@ def test_the_cache_is_reused_and_notices_changes():
 
 def test_the_cache_stays_bounded(monkeypatch):
     monkeypatch.setenv("SOD_CACHE", "cache")
+    mine = write_dataset("cache/datasets/mine")
+    Path("cache/datasets/notes.json").write_text("mine")
     folder = write_dataset("set")
     for name in ("set", "renamed", "renamed again"):
         decode_dataset(open_dataset(folder := folder.rename(name)), 32)
@@ -116,6 +118,8 @@ def test_the_cache_stays_bounded(monkeypatch):
     copies = [open_dataset(shutil.copytree(folder, f"copy {i}")) for i in range(4)]
     files = [Path(decode_dataset(copies[i], 32).pixels.filename) for i in (0, 1, 2, 0, 3)]
     assert set(Path("cache").resolve().rglob("*.u8")) == {files[0], files[2], files[4]}
+    assert len(names(mine)) == 4
+    assert Path("cache/datasets/notes.json").exists()
 
 
 @pytest.mark.parametrize("suffix", ["_mask", "-GT", "_sal_fuse", ".jpg", " mask", "m"])

@@ -148,3 +148,19 @@ def test_validating_on_the_training_set_is_refused():
     shutil.copytree(write_dataset("set"), "copy")
     with pytest.raises(SodError, match="also train"):
         sod_jax.train(quick_config("validation.data=set"), data="set")
+
+
+def test_several_test_folders_are_one_split_and_other_files_are_no_lists():
+    for seed, part in enumerate(("train", "test1", "test2")):
+        write_dataset("set", 2, f"images/{part}", f"masks/{part}", seed)
+    assert [pair.name for pair in open_dataset("set").pairs] == [
+        "test1/0",
+        "test1/1",
+        "test2/0",
+        "test2/1",
+    ]
+    folder = write_dataset("flat", 3, ".", ".")
+    (folder / "labels").mkdir()
+    for name in ("test_notes.txt", "labels/0.txt"):
+        (folder / name).write_text("not a list")
+    assert stems(open_dataset(folder)) == "012"

@@ -7,7 +7,7 @@ import numpy as np
 
 from sod_jax.errors import SodError, some_of
 from sod_jax.imaging import shades
-from sod_jax.imaging.masks import ASK_FOR_LABELS, ASSUMED_UPRIGHT, RESCALED, Mask
+from sod_jax.imaging.masks import ASK_FOR_LABELS, ASSUMED_UPRIGHT, RESCALED, ZERO_ONE, Mask
 from sod_jax.levels import THRESHOLD
 
 logger = logging.getLogger(__name__)
@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 # Each remark completes "3 masks ...".
 BLANK = "are blank"
 FAINT = "have nothing above half, so they count as empty"
+OF_ONES = "mark their object with 1"
 FULL = "are foreground from edge to edge"
 INVERTED = "look inverted, with foreground all around the border"
 SHADED = "are shaded like a photo"
@@ -41,7 +42,7 @@ def remark_on(mask: Mask) -> Remarks:
     if kept == values.size:
         return Remarks((*mask.notes, FULL))
 
-    texts = list(mask.notes)
+    texts = [*mask.notes, *[OF_ONES] * (mask.kind == ZERO_ONE)]
     border = np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
     on_border = (border > THRESHOLD).mean()
     if on_border > max(0.75, kept / values.size):
@@ -101,7 +102,10 @@ class MaskAudit:
             )
         if self.foreground:  # the user has settled what follows
             return None
-        if subject := most(OUTLINED, FAINT):
+        subject = most(OUTLINED, FAINT)
+        if not subject and 1 in self.class_numbers and OF_ONES in self.names:
+            subject = f"some masks of {dataset} ({some_of(self.names[OUTLINED], 3)})"
+        if subject:
             numbers = ",".join(map(str, self.class_numbers))
             return (
                 f"{subject} {OUTLINED}; pass --foreground {numbers} to take the classes, "

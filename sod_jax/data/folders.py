@@ -7,7 +7,7 @@ from typing import Literal
 
 from sod_jax.data import splits
 from sod_jax.data.dataset import DataOptions, Dataset, Pair
-from sod_jax.data.layouts import Files, find_files
+from sod_jax.data.layouts import Files, find_files, join_files
 from sod_jax.data.splits import Split
 from sod_jax.errors import SodError, some_of
 
@@ -83,9 +83,9 @@ def scan(path: Path, options: DataOptions, *, also: Path | None = None) -> Folde
     found, lists = find_files(path, options.targets), splits.find_lists(path)
     if None not in found:
         divided = {split: files for split, files in found.items() if split}
-        return Folder(path, options, _merge(divided), divided, lists)
+        return Folder(path, options, join_files(divided), divided, lists)
 
-    files, named = found[None], splits.by_split(lists)
+    files, named = found[None], splits.split_lists(lists)
     if not files.masks:
         raise SodError(f"found no masks in {path}; {_LAYOUTS}")
     if also and not any(also.samefile(x) for x in named.values()):
@@ -96,17 +96,6 @@ def scan(path: Path, options: DataOptions, *, also: Path | None = None) -> Folde
         members.setdefault("train", unlisted)
     divided = {split: files.renamed({x: x for x in names}) for split, names in members.items()}
     return Folder(path, options, files, divided, lists)
-
-
-def _merge(divided: dict[Split, Files]) -> Files:
-    merged = Files({}, {}, {})
-    for split, files in divided.items():
-        part = files.renamed({name: f"{split}/{name}" for name in files.names})
-        merged.photos.update(part.photos)
-        merged.masks.update(part.masks)
-        for kind, index in part.targets.items():
-            merged.targets.setdefault(kind, {}).update(index)
-    return merged
 
 
 def _in_unlabelled_split(name: str, folder: Folder) -> bool:

@@ -1,8 +1,10 @@
 """Where a folder keeps its photos and its masks."""
 
 import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from sod_jax.data.pairing import Index, match_names
 from sod_jax.data.splits import Split, by_split, split_named
@@ -42,18 +44,33 @@ class Files:
         return Files(pick(self.photos), pick(self.masks), targets)
 
 
+def join_files(parts: Mapping[Any, Files]) -> Files:
+    """Several parts as one. Names then start with their part's key, unless there is only one."""
+    if len(parts) == 1:
+        return next(iter(parts.values()))
+    joined = Files({}, {}, {})
+    for key, files in parts.items():
+        part = files.renamed({name: f"{key}/{name}" for name in files.names})
+        joined.photos.update(part.photos)
+        joined.masks.update(part.masks)
+        for kind, index in part.targets.items():
+            joined.targets.setdefault(kind, {}).update(index)
+    return joined
+
+
 def find_files(folder: Path, targets: tuple[str, ...]) -> dict[Split | None, Files]:
     """A dataset's files, by split if its folders divide it, and otherwise under None."""
     subfolders = [x for x in sorted(folder.iterdir()) if x.is_dir() and not is_clutter(x.name)]
     others = [path for path in subfolders if path.name not in targets]
     photos, masks = (_named(others, patterns) for patterns in (_PHOTO_FOLDERS, _MASK_FOLDERS))
     if not (photos or masks) and _are_splits([path.name for path in others]):
-        return {split: _whole(path, targets) for split, path in by_split(others).items()}
-    if len(photos) > 1 and all(split_named(path.name) for path in [*photos, *masks]):
-        mask_folders = by_split(masks)
+        return _by_split(others, lambda path: _whole(path, targets))
+    mask_folders = by_split(masks)
+    all_name_a_split = all(split_named(path.name) for path in [*photos, *masks])
+    if len(photos) > 1 and all_name_a_split and len(by_split(photos)) == len(photos):
         return {
-            split: _index(path, mask_folders.get(split), folder, targets)
-            for split, path in by_split(photos).items()
+            split: _index(path, next(iter(mask_folders.get(split, ())), None), folder, targets)
+            for split, [path] in by_split(photos).items()
         }
     for found in (photos, masks):
         if len(found) > 1:
@@ -62,6 +79,13 @@ def find_files(folder: Path, targets: tuple[str, ...]) -> dict[Split | None, Fil
             )
     files = _index(next(iter(photos), None), next(iter(masks), None), folder, targets)
     return _divide_by_inner_folders(files, next(iter(photos + masks), folder))
+
+
+def _by_split(
+    folders: Iterable[Path], files_of: Callable[[Path], Files]
+) -> dict[Split | None, Files]:
+    groups = by_split(folders).items()
+    return {split: join_files({x.name: files_of(x) for x in paths}) for split, paths in groups}
 
 
 def _whole(folder: Path, targets: tuple[str, ...]) -> Files:
@@ -76,7 +100,8 @@ def _named(folders: list[Path], patterns: tuple[str, ...]) -> list[Path]:
         # As in DUTS-TR-Image, or in images_train and imagesTr.
         name = re.compile(rf"(?:.*[-_ ])?(?:{pattern})(?P<rest>[-_ ]?\w+)?", re.IGNORECASE)
         matches = [(path, name.fullmatch(path.name)) for path in folders]
-        if found := [x for x, m in matches if m and (not m["rest"] or split_named(m["rest"]))]:
+        found = [x for x, m in matches if m and (not m["rest"] or split_named(m["rest"]))]
+        if found := [path for path in found if any(find_images(path))]:  # `labels` may hold text
             return found
     return []
 
@@ -91,12 +116,12 @@ def _divide_by_inner_folders(files: Files, parent: Path) -> dict[Split | None, F
     tops = sorted({name.partition("/")[0] if "/" in name else "" for name in files.names})
     if not _are_splits(tops):
         return {None: files}
-    return {
-        split: files.renamed(
-            {x: x.partition("/")[2] for x in files.names if x.startswith(f"{path.name}/")}
-        )
-        for split, path in by_split(parent / top for top in tops if top).items()
-    }
+
+    def below(path: Path) -> Files:
+        names = (name for name in files.names if name.startswith(f"{path.name}/"))
+        return files.renamed({name: name.partition("/")[2] for name in names})
+
+    return _by_split((parent / top for top in tops if top), below)
 
 
 def _index(

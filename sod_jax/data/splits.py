@@ -17,12 +17,13 @@ _WORDS: dict[Split, str] = {
     "val": "val|valid|validation|validate|dev|vd",
     "test": "test|testing|eval|evaluation|te|ts",
 }
+_LIST_WORD = re.compile("(list|set|split|name|id|file|image|img|pair|data|dataset)s?")
 _LIST_FOLDER = re.compile(r"(image_?sets?|splits?|lists?|segmentation|main)", re.IGNORECASE)
 
 
 def split_named(name: str) -> Split | None:
     """The split that a folder's or a list's name announces: `val`, `train2017`, `DUTS-TE`."""
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = _words(name)
     found = [
         split
         for split, pattern in _WORDS.items()
@@ -31,21 +32,27 @@ def split_named(name: str) -> Split | None:
     return found[0] if len(found) == 1 else None
 
 
-def by_split(paths: Iterable[Path]) -> dict[Split, Path]:
-    """The folders or lists among `paths` that name a split."""
+def by_split(paths: Iterable[Path]) -> dict[Split, list[Path]]:
+    """The folders among `paths` that name a split. Several may share one, as test1 and test2 do."""
     found: dict[Split, list[Path]] = {}
     for path in sorted(paths):
-        if split := split_named(path.stem if path.is_file() else path.name):
+        if split := split_named(path.name):
             found.setdefault(split, []).append(path)
-    chosen = {}
-    for split, rivals in found.items():
-        plain = [path for path in rivals if path.stem.lower() == split]
-        if len(plain or rivals) > 1:
-            raise SodError(
-                f"{some_of(rivals)} could each be the {split} split; name the one to use"
-            )
-        chosen[split] = (plain or rivals)[0]
-    return chosen
+    return found
+
+
+def split_lists(lists: Iterable[Path]) -> dict[Split, Path]:
+    """The lists that are named after a split and nothing else, unlike `test_notes.txt`."""
+    found: dict[Split, Path] = {}
+    for path in sorted(lists, key=lambda path: (len(path.parts), len(path.name))):
+        others = [word for word in _words(path.stem) if not split_named(word)]
+        if (split := split_named(path.stem)) and all(map(_LIST_WORD.fullmatch, others)):
+            found.setdefault(split, path)
+    return found
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def find_lists(folder: Path) -> list[Path]:
@@ -53,7 +60,7 @@ def find_lists(folder: Path) -> list[Path]:
     entries = sorted(folder.iterdir())
     lists = [path for path in entries if path.suffix.lower() in LIST_SUFFIXES and path.is_file()]
     below = [path for path in entries if _LIST_FOLDER.fullmatch(path.name) and path.is_dir()]
-    if by_split(lists) or not below:
+    if split_lists(lists) or not below:
         return lists
     return lists + find_lists(below[-1])  # Segmentation comes after Main, which lists other photos
 

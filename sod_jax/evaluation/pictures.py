@@ -7,7 +7,7 @@ from typing import Any
 from PIL import Image
 
 from sod_jax.data.dataset import Dataset
-from sod_jax.evaluation.sources import MapSource
+from sod_jax.evaluation.sources import MapSource, levels_of
 from sod_jax.imaging.reading import read_photo
 from sod_jax.imaging.resizing import thumbnail
 from sod_jax.parallel import parallel_map
@@ -27,12 +27,14 @@ def collect_pictures(dataset: Dataset, sources: Sequence[MapSource], side: int) 
     """The pictures of every pair of a small dataset, with `side` as their longer side."""
 
     def collect(task: Any) -> Pictures:
-        pair, *readers = task
+        pair, *entries = task
         mask = thumbnail(dataset.read_mask(pair).values, side)
         photo = thumbnail(read_photo(pair.photo), side) if pair.photo else None
         maps = {
-            source.name: Image.fromarray(read()).resize(mask.size, Image.Resampling.BILINEAR)
-            for source, read in zip(sources, readers, strict=True)
+            source.name: Image.fromarray(levels_of(entry)).resize(
+                mask.size, Image.Resampling.BILINEAR
+            )
+            for source, entry in zip(sources, entries, strict=True)
         }
         return Pictures(pair.name, photo, mask, maps)
 

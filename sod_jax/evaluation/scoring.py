@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from sod_jax.data.dataset import Dataset, Pair
 from sod_jax.errors import SodError, some_of
 from sod_jax.evaluation.padding import BATCH, count_padded, score_padded
 from sod_jax.evaluation.results import Result
-from sod_jax.evaluation.sources import MapSource
+from sod_jax.evaluation.sources import MapSource, levels_of
 from sod_jax.evaluation.totals import Resampler, Totals
 from sod_jax.imaging.reading import read_geometry
 from sod_jax.imaging.resizing import is_sideways, resize_map, same_shape, turn_if_stored
@@ -104,7 +105,7 @@ def score(
         tasks,
         workers=WORKERS + 1,
         ahead=16,
-        weigh=lambda task: sum(getattr(read.args[0], "size", 0) for read in task[1:]),
+        weigh=lambda task: sum(x.size for x in task[1:] if isinstance(x, np.ndarray)),
         limit=_PIXELS_IN_FLIGHT,
     )
     batches = batched(progress(counted, len(dataset), dataset.name), BATCH)
@@ -153,13 +154,13 @@ def _count(
     keep: Keep | None,
     task: Any,
 ) -> _CountedPair:
-    pair, *readers = task
+    pair, *entries = task
     mask = dataset.read_mask(pair)
     inside, size = mask.foreground, mask.values.shape[::-1]
     on_host = {name: function for name in metrics if (function := METRICS[name].function)}
 
-    def read(source: MapSource, reader: Callable[[], np.ndarray]) -> np.ndarray:
-        levels = reader()
+    def read(source: MapSource, entry: np.ndarray | Path) -> np.ndarray:
+        levels = levels_of(entry)
         if keep:
             keep(source, dataset, pair, levels)
         if pair.photo and levels.shape != inside.shape:
@@ -167,7 +168,7 @@ def _count(
         return levels
 
     maps = []
-    for group in batched(map(read, sources, readers), max(_PIXELS_AT_ONCE // inside.size, 1)):
+    for group in batched(map(read, sources, entries), max(_PIXELS_AT_ONCE // inside.size, 1)):
         fitted = [resize_map(levels, size) for levels in group]
         for levels, resized, counts in zip(
             group, fitted, count_padded(fitted, inside), strict=True

@@ -1,9 +1,8 @@
 """Where a method's 8-bit maps come from: a model, or a folder."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from glob import escape as glob_escape
 from pathlib import Path
 from typing import Any, Protocol
@@ -36,8 +35,8 @@ class MapSource(Protocol):
     def covers(self, dataset: Dataset) -> bool:
         """Whether it has maps for this set."""
 
-    def each(self, dataset: Dataset) -> Iterator[Callable[[], np.ndarray]]:
-        """For each pair, a function that any thread may call for its map."""
+    def each(self, dataset: Dataset) -> Iterator[np.ndarray | Path]:
+        """For each pair, its map or its map's file, as `levels_of` takes them."""
 
 
 class PredictedMaps:
@@ -54,12 +53,12 @@ class PredictedMaps:
     def covers(self, dataset: Dataset) -> bool:
         return True
 
-    def each(self, dataset: Dataset) -> Iterator[Callable[[], np.ndarray]]:
+    def each(self, dataset: Dataset) -> Iterator[np.ndarray | Path]:
         return stream(
             self.model,
             dataset.pairs,
             Pair.require_photo,
-            lambda _, __, saliency: partial(np.asarray, to_levels(saliency)),
+            lambda _, __, saliency: to_levels(saliency),
             batch_size=self.batch_size,
         )
 
@@ -77,8 +76,13 @@ class SavedMaps:
     def covers(self, dataset: Dataset) -> bool:
         return dataset.origin in self.paths
 
-    def each(self, dataset: Dataset) -> Iterator[Callable[[], np.ndarray]]:
-        return (partial(read_map, self.paths[dataset.origin][pair.name]) for pair in dataset.pairs)
+    def each(self, dataset: Dataset) -> Iterator[np.ndarray | Path]:
+        return (self.paths[dataset.origin][pair.name] for pair in dataset.pairs)
+
+
+def levels_of(entry: np.ndarray | Path) -> np.ndarray:
+    """The map of what a source yielded. A file is read here, so that threads can share the work."""
+    return read_map(entry) if isinstance(entry, Path) else entry
 
 
 def find_saved_maps(folder: Path, name: str | None, datasets: Sequence[Dataset]) -> list[SavedMaps]:

@@ -19,6 +19,7 @@ ASK_FOR_LABELS = (
 )
 BRIGHT, DARK = "bright", "dark"  # keep a mask's soft values, and settle which way up they are
 
+ZERO_ONE = "of 0 and 1"  # a kind of mask
 RESCALED = "are a scaled copy of their photo's shape"
 ASSUMED_UPRIGHT = "fit their EXIF-rotated photo both ways, and are taken to match it as displayed"
 
@@ -58,8 +59,7 @@ def read_mask(source: Source, *, photo: Source | None = None, labels: str | None
 
 def _interpret(image: Image.Image, lossy: bool, polarity: str | None) -> tuple[np.ndarray, str]:
     if image.mode != "P" and len(image.getbands()) == 1 and not image.has_transparency_data:
-        values = to_8_bit(np.asarray(image), MASK_SCALES)
-        return 255 - values if polarity == DARK else values, "grey"
+        return _grey(np.asarray(image), invert=polarity == DARK)
     rgba = np.asarray(image.convert("RGBA"))
     colours, alpha = rgba[..., :3], rgba[..., 3]
     if polarity == DARK:
@@ -77,7 +77,7 @@ def _interpret(image: Image.Image, lossy: bool, polarity: str | None) -> tuple[n
             )
         colours = (colours * (alpha[..., None].astype(np.uint16)) // 255).astype(np.uint8)
     if shades.is_grey(colours):
-        return to_8_bit(np.asarray(Image.fromarray(colours).convert("L")), MASK_SCALES), "grey"
+        return _grey(np.asarray(Image.fromarray(colours).convert("L")), invert=False)
     share = shades.one_colour_on_black(colours, lossy=lossy)
     # A darker shade that fills a region is a class of its own.
     margin = 2 * NOISE if lossy else 1
@@ -87,6 +87,12 @@ def _interpret(image: Image.Image, lossy: bool, polarity: str | None) -> tuple[n
         found = ", ".join(shades.commonest_colours(colours))
         raise ValueError(f"this mask has several colours ({found}); {ASK_FOR_LABELS}")
     return share, "colour"
+
+
+def _grey(stored: np.ndarray, *, invert: bool) -> tuple[np.ndarray, str]:
+    values = to_8_bit(stored, MASK_SCALES)
+    is_zero_one = stored.dtype == np.uint8 and values is not stored and values.any()
+    return 255 - values if invert else values, ZERO_ONE if is_zero_one else "grey"
 
 
 def _select(image: Image.Image, lossy: bool, labels: str) -> tuple[np.ndarray, str]:

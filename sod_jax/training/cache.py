@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,6 +19,7 @@ from sod_jax.runtime import cache_folder
 from sod_jax.version import __version__
 
 DEFAULT_LIMIT_GB = 30
+_ENTRY = re.compile(r"[0-9a-f]{16}(\.u8|\.json)")
 
 
 def cached_array(
@@ -61,15 +63,19 @@ def cached_array(
 def _make_room(folder: Path, needed: int, slot: str) -> None:
     """Drop what is outdated, and then what was used longest ago. A run keeps what it has mapped."""
     room = float(os.environ.get("SOD_CACHE_GB") or DEFAULT_LIMIT_GB) * 1e9 - needed
+    # SOD_CACHE may name a folder that has other things in it.
+    ours = {path for path in folder.iterdir() if _ENTRY.fullmatch(path.name)}
     summaries = sorted(
-        folder.glob("*.json"), key=lambda path: path.stat().st_mtime_ns, reverse=True
+        (x for x in ours if x.suffix == ".json"),
+        key=lambda path: path.stat().st_mtime_ns,
+        reverse=True,
     )
-    kept = {folder / ".lock"}
+    kept: set[Path] = set()
     for summary in summaries:
         pixels = summary.with_suffix(".u8")
         if pixels.exists() and json.loads(summary.read_bytes())["slot"] != slot:
             room -= pixels.stat().st_size
             kept |= {summary, pixels} if room >= 0 else set()
-    for path in set(folder.iterdir()) - kept:
+    for path in ours - kept:
         with suppress(PermissionError):  # Windows keeps a file that is in use
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            path.unlink()
