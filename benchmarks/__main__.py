@@ -10,7 +10,15 @@ from tabulate import tabulate
 from benchmarks.timing import Timing, run_python
 from benchmarks.workloads import Row, Workloads
 
-GROUPS = ("inference", "training", "commands", "evaluation", "scoring", "comparing")
+GROUPS = (
+    "inference",
+    "training",
+    "commands",
+    "evaluation",
+    "scoring",
+    "comparing",
+    "comparing_soft",
+)
 FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
 
 

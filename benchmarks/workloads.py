@@ -111,9 +111,10 @@ class Workloads:
             yield Row(f"`sod evaluate`, `{model}`, {count} pairs", ours)
 
     def scoring(self) -> Iterator[Row]:
+        saved = self._maps("hpca-refined", 5019)
         for count, label in ((300, ", cold"), (300, ""), (5019, ""), (50_190, "")):
             masks = self._link("masks", count, repeating=5019)
-            maps = _fill(masks.parent / "maps", self._saved_maps, count)
+            maps = _fill(masks.parent / "maps", saved, count)
             ours = self._sod("evaluate", "--maps", maps, "--data", masks, cache="cache-scoring")
             peers = {}
             if count <= 5019:
@@ -121,28 +122,33 @@ class Workloads:
             yield Row(f"`sod evaluate --maps`, {count} maps{label}", ours, peers)
 
     def comparing(self) -> Iterator[Row]:
-        """Ten methods on two datasets, from files to a whole report."""
-        saved, root = self._saved_maps, self.scratch / "methods"
-        datasets = [self._link("masks", count, repeating=5019).parent for count in (5019, 1000)]
-        pairs = []
-        for dataset in datasets:
-            self._link("images", int(dataset.name), repeating=5019)
-            for method in range(10):
-                maps = _fill(root / f"method-{method}" / dataset.name, saved, int(dataset.name))
-                pairs += [maps, dataset / "masks"]
-        data = [f"--data={dataset}" for dataset in datasets]
-        ours = self._sod("evaluate", "--maps", root, *data, "--report", self.scratch / "report")
-        peer = run_python("-m", "benchmarks.metrics_peer", *pairs)
-        yield Row(
-            "`sod evaluate --report`, 10 methods on 5,019 + 1,000 maps",
-            ours,
-            {"PySODMetrics": peer},
-        )
+        """Ten methods on two datasets, from files to a whole report, on a network's sharp maps."""
+        yield self._compare("default", distinct=200)
 
-    @cached_property
-    def _saved_maps(self) -> list[Path]:
-        saved = self.scratch / "saved-maps"
-        self._sod("predict", self._link("images", 5019), "--model=hpca-refined", "--out", saved)
+    def comparing_soft(self) -> Iterator[Row]:
+        """The same on HPCA's shaded maps, which take longer to decode."""
+        yield self._compare("hpca-refined", distinct=5019)
+
+    def _compare(self, model: str, distinct: int) -> Row:
+        saved, root, pairs, data = (
+            self._maps(model, distinct),
+            self.scratch / f"ten-{model}",
+            [],
+            [],
+        )
+        for count in (5019, 1000):
+            self._link("images", count, repeating=distinct)
+            masks = self._link("masks", count, repeating=distinct)
+            data.append(f"--data=set-{count}={masks.parent}")
+            for method in range(10):
+                pairs += [_fill(root / f"method-{method}" / f"set-{count}", saved, count), masks]
+        ours = self._sod("evaluate", "--maps", root, *data, "--report", root.with_suffix(".report"))
+        peers = {"PySODMetrics": run_python("-m", "benchmarks.metrics_peer", *pairs)}
+        return Row(f"`sod evaluate --report`, 10 x (5,019 + 1,000) maps of `{model}`", ours, peers)
+
+    def _maps(self, model: str, count: int) -> list[Path]:
+        saved = self.scratch / f"maps-{model}"
+        self._sod("predict", self._link("images", count), "--model", model, "--out", saved)
         return sorted(saved.iterdir())
 
     @property
@@ -162,7 +168,9 @@ class Workloads:
         pairs = open_dataset(self.data).pairs[:repeating]
         files = [Path(str(pair.photo if kind == "images" else pair.mask)) for pair in pairs]
         return _fill(
-            self.scratch / str(count) / kind, list(islice(cycle(files), repeating or count)), count
+            self.scratch / f"{count}-of-{repeating}" / kind,
+            list(islice(cycle(files), repeating or count)),
+            count,
         )
 
     def _model(self, config: str) -> str | Path:
