@@ -275,3 +275,24 @@ def test_a_result_is_plain_and_the_callers_model_is_left_alone():
         low, high = result.intervals[name]
         assert low <= score <= high
         assert result.per_image[name].shape == (3,)
+
+
+def test_maps_at_a_networks_oblong_size_are_not_turned():
+    for index, shape in enumerate([(40, 30)] * 4 + [(30, 40)]):
+        save(np.eye(*shape, dtype=bool), f"masks/{index}.png")
+        save(np.eye(60, 80, dtype=bool), f"maps/{index}.png")
+    assert sod_jax.evaluate(data="masks", maps="maps")[0].resized_maps == 5
+
+
+def test_a_maps_own_exif_orientation_counts():
+    save(CLEAN, "masks/x.png")
+    save(CLEAN[::-1, ::-1], "maps/x.png", exif=exif(3))
+    assert sod_jax.evaluate(data="masks", maps="maps")[0].scores["mae"] == 0
+
+
+def test_an_image_that_a_metric_has_left_out_is_left_out_of_its_interval():
+    shutil.copytree(write_dataset("set", 6) / "masks", "maps")
+    save(0 * pixels("set/masks/0.png"), "set/masks/0.png")
+    [result] = sod_jax.evaluate(data="set", maps="maps", metrics="auc,mba")
+    assert result.scores == {"auc": 1, "mba": 1}
+    assert result.intervals == {"auc": (1, 1), "mba": (1, 1)}

@@ -125,6 +125,7 @@ def test_colours_under_transparency_do_not_count():
     first, second = (np.dstack([np.asarray(PHOTO), 255 * np.uint8(GREY > 90)]) for _ in range(2))
     second[GREY <= 90, :3] = 7
     assert_array_equal(seen(first), seen(second))
+    assert seen(0 * first).min() == 255
 
 
 def test_the_pixel_limit_is_enforced_from_the_header():

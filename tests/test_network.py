@@ -190,3 +190,9 @@ def test_normalize_sets_the_type_that_a_network_computes_in():
         np.uint8([10, 20, 250]), mean=(2, 4, 50), std=(4, 8, 100), dtype="bfloat16"
     )
     assert (result.dtype, result.tolist()) == (jnp.bfloat16, [2, 2, 2])
+
+
+def test_another_size_keeps_the_stored_positions():
+    model = load_config("default").model
+    shapes = [variable_shapes(build_network(x), x) for x in (model, model.resized(250))]
+    assert shapes[0] == shapes[1]

@@ -15,7 +15,7 @@ from gcpa_jax.backbones.dinov2 import VisionTransformer
 from sod_jax.config import ModelConfig
 from sod_jax.models.hub import download
 from sod_jax.models.network import build_network, variable_shapes
-from sod_jax.models.state_dicts import read_pretrained
+from sod_jax.models.state_dicts import read_pretrained, read_state_dict
 from sod_jax.models.weights import Weights, encode_weights
 from tests.helpers import SHARED, quick_config, random_variables
 
@@ -66,33 +66,32 @@ FAMILIES = ["convnext-tiny", "swin-tiny", "pvtv2-b2", "mobilenetv4-small", "resn
 
 
 def timm_model(name, **options):
-    """With the real weights where they download, and otherwise with seeded ones."""
+    """The model and its tensors: the real ones where they download, and otherwise seeded ones."""
     torch, timm = pytest.importorskip("torch"), pytest.importorskip("timm")
     repository = BACKBONES[name].repository
     torch.manual_seed(0)
-    model = timm.create_model(repository.removeprefix("timm/"), **options).eval()
+    model = timm.create_model(repository.removeprefix("timm/"), **options)
     try:
-        model.load_state_dict(
-            pytest.importorskip("safetensors.torch").load_file(
-                download(repository, "model.safetensors")
-            )
-        )
+        state = read_state_dict(download(repository, "model.safetensors"))
+        model.load_state_dict({key: torch.tensor(state[key]) for key in model.state_dict()})
     except sod_jax.SodError:
         for key, tensor in model.state_dict().items():
-            if key.endswith(("bias", "running_mean", "bias_table")):
+            if key.endswith(("bias", "bias_table")):
                 tensor.normal_(0, 0.1)
             elif tensor.ndim == 1:
-                tensor.uniform_(0.5, 1)
-    return model
+                tensor.uniform_(0.1, 0.3)
+        # Statistics that suit the weights keep the features of a deep network near 1.
+        torch.optim.swa_utils.update_bn([torch.randn(2, 3, 256, 288)], model)
+        state = {key: tensor.numpy() for key, tensor in model.state_dict().items()}
+    return model.eval(), state
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FROM_TIMM)
 def test_features_equal_timms(name):
     torch, size, record = pytest.importorskip("torch"), (256, 288), BACKBONES[name]
-    reference = timm_model(name, **({"img_size": size} if "swin" in name else {}))
+    reference, state = timm_model(name, **({"img_size": size} if "swin" in name else {}))
     images = np.random.default_rng(0).normal(size=(1, *size, 3)).astype(np.float32)
-    state = {key: tensor.numpy() for key, tensor in reference.state_dict().items()}
     variables = record.convert(state, jax.eval_shape(record.module.init, jax.random.key(0), images))
     with torch.no_grad():
         inputs = torch.tensor(images).permute(0, 3, 1, 2)

@@ -11,7 +11,7 @@ import pytest
 import sod_jax
 from sod_jax.evaluation.results import fold_seeds
 from sod_jax.reporting.gallery import most_disputed
-from sod_jax.reporting.markup import as_latex, as_markdown
+from sod_jax.reporting.markup import as_csv, as_latex, as_markdown
 from sod_jax.reporting.plots import scores_by_size
 from sod_jax.reporting.published import published_scores
 from sod_jax.reporting.tables import make_table
@@ -234,3 +234,8 @@ def test_saved_results_merge_into_the_report_of_one_evaluation(trained_run):
     assert "other masks of set" in sod("report", "0.json", "2.json", "--out=other", code=1)
     Path("2.json").write_text(Path("1.json").read_text().replace("above 128", "above 0"))
     assert "another protocol" in sod("report", "0.json", "2.json", "--out=other", code=1)
+
+
+@pytest.mark.parametrize("name", ["=1", "+1", "-1", "@a", " =1"])
+def test_no_name_is_a_formula(name):
+    assert as_csv([[name, -1.5]]).decode("utf-8-sig") == f"'{name},-1.5\r\n"

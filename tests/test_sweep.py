@@ -96,6 +96,9 @@ def test_each_task_of_a_job_array_does_one_run_and_the_same_command_collects(com
     monkeypatch.delenv("SLURM_ARRAY_TASK_ID")
     assert "over 2 seeds" in sod(*arguments("seed=0,1"))
     assert commands == ["train", "evaluate"] * 2
+    assert "2 of 2 runs failed" in sod(
+        *arguments("seed=0,1", steps=5), code=1
+    )  # not the old scores
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """The real loop."""
 
 import json
+import shutil
 from functools import partial
 from pathlib import Path
 
@@ -13,16 +14,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sod_jax
+from gcpa_jax import DINOv2, GCPANet
 from gcpa_jax.step import StepOptions
 from sod_jax import SodError
 from sod_jax.config import SHIPPED
 from sod_jax.data.scenes import draw_scene
 from sod_jax.imaging.resizing import resize_map
 from sod_jax.models.loading import load_weights
+from sod_jax.models.variants import Variant
 from sod_jax.reporting.histories import read_log
 from sod_jax.training import validation
 from sod_jax.training.feeding import batch_positions, open_sources, prepare_data
+from sod_jax.training.folder import Progress
 from sod_jax.training.frozen import FrozenFeatures
+from sod_jax.training.recipes import build_recipe, step_options
+from sod_jax.training.starting import StartingPoint
 from tests.helpers import (
     EXAMPLES,
     assert_same_weights,
@@ -214,6 +220,36 @@ def test_a_frozen_encoders_features_are_mirrored_with_the_photo():
     assert 0 < unchanged.sum() < 6
 
 
+def test_settings_reach_the_recipe():
+    settings = ("rotation=30", "augmentation=none", "recompute=true", "optimizer.name=sgd")
+    rates = ("rate=1", "backbone_rate=0.5", "layer_decay=0.5", "schedule=constant", "momentum=0")
+    config = quick_config(*settings, *(f"optimizer.{x}" for x in rates), "optimizer.weight_decay=0")
+    params = {"backbone": {"encoder": {"block11": 1.0, "block9": 1.0}}, "head3": 1.0}
+    network = GCPANet(DINOv2())
+    start = StartingPoint(network, config.model, {"params": params}, {"params": params}, {})
+    recipe = build_recipe(config, start, Variant(), 2)
+    state = recipe.optimizer.init(params)
+    for _ in range(2):
+        updates, state = recipe.optimizer.update(params, state, params)
+    assert updates == {"backbone": {"encoder": {"block11": -0.5, "block9": -0.125}}, "head3": -1}
+    assert step_options(config, config.model).recompute
+    line = np.float32(np.eye(9))[..., None]
+    assert np.abs(recipe.augment(jax.random.key(0), line) - line).max() > 0.1
+
+
+def test_each_step_augments_anew_and_the_duration_adds_up(monkeypatch):
+    def objective(logits, batch):
+        return logits.mean(), {"brightness": batch.images.mean()}
+
+    settings = ("data=scenes:1", "validation.fraction=0", "log_every=1", "checkpoint_every=3")
+    run = train_small(*settings, objective=objective)
+    assert len({row["brightness"] for row in read_log(run)}) == 6
+    shutil.rmtree(run / "checkpoints/6")
+    monkeypatch.setattr(Progress, "seconds", 1000)
+    train_small(*settings, objective=objective)
+    assert 1000 <= load_weights(run).provenance["training_seconds"] < 1600
+
+
 def test_cheap_mistakes_come_before_any_work():
     assert "--data" in sod("train", "--config=paper", code=1)
     assert "unknown key epoch" in sod("train", "--config=paper", "--set=epoch=3", code=1)
@@ -284,3 +320,16 @@ def test_the_bundled_model_fine_tunes_at_another_size():
     assert tuned.inference.size == 96
     expected = sod_jax.load("default", size=96).predict(EXAMPLES / "cat.jpg")
     np.testing.assert_allclose(tuned.predict(EXAMPLES / "cat.jpg"), expected, atol=0.02)
+
+
+@pytest.mark.slow
+def test_a_student_with_a_teacher_and_unlabelled_photos_beats_the_student_alone(trained_run):
+    write_dataset("few", 2)
+    write_dataset("more", 100, seed=1)
+    lessons = {"alone": [], "taught": [f"teacher={trained_run}", "unlabelled=more/images"]}
+    runs = [
+        sod_jax.train(quick_config("validation.fraction=0", *settings), data="few", out=name)
+        for name, settings in lessons.items()
+    ]
+    alone, taught = s_measures(runs, "scenes:30")
+    assert taught > alone + 0.05
