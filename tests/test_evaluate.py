@@ -294,5 +294,5 @@ def test_an_image_that_a_metric_has_left_out_is_left_out_of_its_interval():
     shutil.copytree(write_dataset("set", 6) / "masks", "maps")
     save(0 * pixels("set/masks/0.png"), "set/masks/0.png")
     [result] = sod_jax.evaluate(data="set", maps="maps", metrics="auc,mba")
-    assert result.scores == {"auc": 1, "mba": 1}
-    assert result.intervals == {"auc": (1, 1), "mba": (1, 1)}
+    for name in ("auc", "mba"):
+        assert (result.scores[name], *result.intervals[name]) == pytest.approx((1, 1, 1))

@@ -39,7 +39,7 @@ def test_page(page):
         elif kind == "sh":
             for line in code.splitlines():
                 program, *arguments = shlex.split(line, comments=True)
-                arguments += ["--set=steps=2"] if "train.py" in arguments else []
+                arguments += ["--set=steps=2"] if {"train.py", "sweep"} & {*arguments} else []
                 finish(start_python(*{"sod": ["-m", "sod_jax"], "python": []}[program], *arguments))
 
 

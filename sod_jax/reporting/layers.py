@@ -28,8 +28,8 @@ def draw_network(source: Source, model: Predictor) -> Image.Image:
 
     def tile(name: str, caption: str) -> Tile:
         height, width, channels = (values := features.pop(name)).shape
-        # A constant offset in one channel would hide what varies over the image.
-        response = np.abs(values - np.median(values, (0, 1))).mean(-1)
+        # Features that no ReLU has passed average to nothing, so those show their deviation.
+        response = (values if values.min() >= 0 else np.abs(values - values.mean((0, 1)))).mean(-1)
         low, high = np.percentile(response, (1, 99))
         colours = colormaps["inferno"]((response - low) / max(high - low, 1e-12), bytes=True)
         picture = Image.fromarray(colours[..., :3]).resize(small.size, Image.Resampling.BILINEAR)
