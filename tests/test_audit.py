@@ -94,3 +94,16 @@ def test_a_graded_benchmark_reads_above_128_and_names_what_it_drops(suffix):
 def test_soft_edges_and_compression_are_no_remark(suffix):
     write([cv2.GaussianBlur(255 * np.uint8(disc), (0, 0), 1) for disc in DISCS], suffix)
     assert "mask(s)" not in sod("evaluate", "--maps=perfect", "--data=set")
+
+
+@pytest.mark.parametrize("form", ["16-bit", "JPEG", "resized", "some have class 2"])
+def test_class_numbers_in_other_forms(form):
+    masks = [np.uint8(disc + 255 * outline(disc)) for disc in DISCS]
+    if form == "resized":
+        masks = [cv2.GaussianBlur(mask, (0, 0), 0.5) for mask in masks]
+    if form == "some have class 2":
+        masks = [disc * (1 + (index < 2)) for index, disc in enumerate(DISCS)]
+    write(masks, "jpg" if form == "JPEG" else "png")
+    for index, disc in enumerate(DISCS if form == "16-bit" else ()):
+        save(np.uint16(disc + 65535 * outline(disc)), f"set/masks/{index}.png")
+    assert_all_three_refuse("class numbers")

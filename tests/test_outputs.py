@@ -158,3 +158,14 @@ def test_a_killed_writers_file_is_cleared_and_a_live_ones_is_not():
     paused.send_signal(signal.SIGCONT)
     finish(paused)
     assert written() == ["0.png", "x.png"]
+
+
+def test_outputs_inside_a_dataset_spoil_no_later_command():
+    write_dataset("set")
+    write_dataset("flat", 4, ".", ".")
+    predict("set/images", "--out=set/images/out")
+    sod("evaluate", "--model=center", "--data=flat", "--save-maps=flat/maps")
+    assert all("4 pairs, 4 readable" in sod("check", name) for name in ("set", "flat"))
+    edited = save(pixels("set/images/out/0.png"), "set/images/out/0.png").read_bytes()
+    assert "3 were up to date" in predict("set/images", "--out=set/images/out", code=1)
+    assert Path("set/images/out/0.png").read_bytes() == edited

@@ -239,3 +239,16 @@ def test_saved_results_merge_into_the_report_of_one_evaluation(trained_run):
 @pytest.mark.parametrize("name", ["=1", "+1", "-1", "@a", " =1"])
 def test_no_name_is_a_formula(name):
     assert as_csv([[name, -1.5]]).decode("utf-8-sig") == f"'{name},-1.5\r\n"
+
+
+def test_sets_that_share_masks_stay_apart_and_a_method_with_no_maps_gets_dashes():
+    shutil.copytree(write_dataset("clean"), "noisy")
+    for folder in ("A/clean", "A/noisy", "B/other"):
+        shutil.copytree("clean/masks", f"root/{folder}")
+    sod("evaluate", "--maps=root", "--data=C=clean", "--data=noisy/masks", "--report=first")
+    assert "| B<sup>a</sup> | - | - | - | - | - | - |" in " ".join(
+        Path("first/table.md").read_text().split()
+    )
+    sod("report", "first", "--metrics=all", "--out=second")
+    rows = json.loads(Path("second/results.json").read_text())["results"]
+    assert [row["dataset"] for row in rows] == ["C", "masks"]

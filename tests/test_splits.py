@@ -81,7 +81,7 @@ def test_the_parent_of_duts_and_a_folder_of_trains():
     for kind in ("train", "cat", "car"):
         write_dataset("things", 2, f"images/{kind}", f"masks/{kind}")
     assert len(open_dataset("things")) == 6
-    assert [split_named(x) for x in ("contest", "trainval", "imagesTr")] == [None, None, "train"]
+    assert [split_named(x) for x in ("contest", "trainval", "imagesTr")] == [None, "train", "train"]
 
 
 @pytest.mark.parametrize("other", ["test.txt", "val.txt"])
@@ -164,3 +164,52 @@ def test_several_test_folders_are_one_split_and_other_files_are_no_lists():
     for name in ("test_notes.txt", "labels/0.txt"):
         (folder / name).write_text("not a list")
     assert stems(open_dataset(folder)) == "012"
+
+
+@pytest.mark.parametrize(
+    ("training", "test"),
+    [
+        (("images/trainval", "masks/trainval"), ("images/test", "masks/test")),
+        (("images/train", "masks/train"), ("images/holdout", "masks/holdout")),
+        (("images/a/train", "masks/a/train"), ("images/a/test", "masks/a/test")),
+        (("images", "masks"), ("images/test", "masks/test")),
+        (("train", "train_masks"), ("test", "test_masks")),
+        (("train_val/images", "train_val/masks"), ("test/images", "test/masks")),
+        (
+            ("TrainDataset/Imgs", "TrainDataset/GT"),
+            ("TestDataset/CAMO/Imgs", "TestDataset/CAMO/GT"),
+        ),
+    ],
+)
+def test_further_spellings_of_folders(training, test):
+    write_dataset("set", 3, *training)
+    write_dataset("set", 2, *test)
+    assert (stems(open_dataset("set", purpose="train")), stems(open_dataset("set"))) == (
+        "012",
+        "01",
+    )
+
+
+@pytest.mark.parametrize("place", ["msra_{}.txt", "{}_fold1.txt", "{}.csv", "annotations/{}.txt"])
+@pytest.mark.parametrize("inner", ["", "/train"])
+def test_further_spellings_of_lists(place, inner):
+    folder = write_dataset("set", 6, f"images{inner}", f"masks{inner}")
+    (folder / "annotations").mkdir()
+    for word, members in {"trainval": "012", "test": "4", "eval": "5"}.items():
+        lines = ["image,label", *(f"{name}.jpg,1" for name in members)]
+        (folder / place.format(word)).write_text("\n".join(lines))
+    assert (stems(open_dataset("set", purpose="train")), stems(open_dataset("set"))) == (
+        "012",
+        "45",
+    )
+    assert stems(open_dataset(folder / place.format("eval"))) == "5"
+
+
+def test_a_line_selects_all_its_names_and_no_labels():
+    path = write_dataset("set", 6) / "test.txt"
+    for line, expected in (("images/3 images/4 images/5", "345"), ("images/4.jpg 1", "4")):
+        path.write_text(line)
+        assert stems(open_dataset("set")) == expected
+    path.write_text("4, 99")
+    with pytest.raises(SodError, match="'99'"):
+        open_dataset("set")

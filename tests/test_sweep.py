@@ -80,6 +80,7 @@ def test_seeds_fold_a_failure_leaves_a_gap_and_a_rerun_does_only_what_is_missing
     )
 
     commands.clear()
+    assert "would override" in sod(*arguments("data=a,b"), "--data=test", code=1)
     sod(*command, code=1)
     assert commands == ["train", "train"]
     write_dataset("test", 3, seed=9)

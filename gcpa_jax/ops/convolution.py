@@ -116,5 +116,5 @@ def _depthwise_backward(inputs: tuple[Array, Array], cotangent: Array) -> tuple[
 
 
 _depthwise_with_fast_gradient.defvjp(
-    lambda *inputs: (depthwise(*inputs, 1), inputs), _depthwise_backward
+    lambda x, filters: (depthwise(x, filters, 1), (x, filters)), _depthwise_backward
 )

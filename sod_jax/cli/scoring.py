@@ -87,14 +87,17 @@ def evaluate(
     )
 
     results = comparison.score(names, keep=keep, with_cost=bool(json_file or folder))
-    click.echo(
-        as_text(make_table(results, names if metrics else SHOWN_BY_DEFAULT, published=published))
-    )
+    unscored = [x.name for x in comparison.sources if not any(map(x.covers, comparison.datasets))]
+    gaps = dict.fromkeys(unscored, "It has no maps for these datasets.")
+    shown = names if metrics else SHOWN_BY_DEFAULT
+    click.echo(as_text(make_table(results, shown, published=published, gaps=gaps)))
     if json_file:
         write_json(json_file, to_json(results))
     if folder:
         galleries = build_galleries(comparison, results, images)
-        write_report(folder, Report(results, None, published, baseline, galleries), guard)
+        write_report(
+            folder, Report(results, None, published, baseline, galleries, gaps=gaps), guard
+        )
         click.echo(f"report: {folder / 'index.html'}")
 
 
@@ -138,6 +141,8 @@ def report(
         click.echo(f"figure: {out / 'training.pdf'}")
         return
     columns = select_metrics(metrics) if metrics else None
+    if metrics == "all":
+        columns = tuple(dict.fromkeys(name for result in results for name in result.scores))
     if absent := [x for x in columns or () if not any(x in result.scores for result in results)]:
         raise SodError(f"none of these results has {', '.join(absent)}; score it with --metrics")
     merged = Report(merge(results), columns, published, baseline, logs=logs)

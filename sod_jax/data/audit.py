@@ -50,15 +50,16 @@ def remark_on(mask: Mask) -> Remarks:
     if shades.is_shaded(histogram):
         texts.append(SHADED)
     # The lowest level is the background, whatever its value.
-    lowest = int(used[0]) + (shades.NOISE if mask.lossy else 1)
-    level = next(shades.flat_levels(values, histogram, lowest, THRESHOLD), None)
-    if level is not None:
-        texts.append(DROPPED)
-        is_thin = shades.interior(mask.foreground, 3).sum() < 0.3 * kept < histogram[level]
-        has_soft_edges = len(used) > 32
-        if not has_soft_edges and (level <= _CLASS_NUMBERS or is_thin):
-            texts.append(OUTLINED)
-    return Remarks(tuple(texts), level)
+    level = next(shades.flat_levels(values, histogram, int(used[0]) + 1, THRESHOLD), None)
+    if level is None:
+        return Remarks(tuple(texts))
+    is_thin = shades.interior(mask.foreground, 3).sum() < 0.3 * kept < histogram[level]
+    if mask.lossy and level <= used[0] + shades.NOISE and not is_thin:
+        return Remarks(tuple(texts))
+    has_soft_edges = len(used) > 32
+    # Either sign is enough, unless soft edges suggest a mask that is graded on purpose.
+    signs = int(level <= _CLASS_NUMBERS) + int(is_thin)
+    return Remarks((*texts, DROPPED, *[OUTLINED] * int(signs > has_soft_edges)), level)
 
 
 @dataclass
@@ -92,7 +93,10 @@ class MaskAudit:
         if self.count and not painted:
             what = "any of the labels set as foreground" if self.foreground else "any foreground"
             return f"no mask of {dataset} has {what}"
-        if subject := most(FAINT):
+        subject = most(FAINT)
+        if not subject and FAINT in self.names and len(self.names.get(OF_ONES, ())) > painted / 4:
+            subject = f"some masks of {dataset} ({some_of(self.names[FAINT], 3)})"
+        if subject:
             cause = f"{subject} have nothing above half, so they look like class numbers"
             return f"{cause}; {ASK_FOR_LABELS}"
         if self.foreground == "any" and (subject := most(FULL, INVERTED)):

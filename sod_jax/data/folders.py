@@ -1,15 +1,16 @@
 """A folder, or one of its splits, as a dataset."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from sod_jax.data import splits
+from sod_jax.data import lists
 from sod_jax.data.dataset import DataOptions, Dataset, Pair
-from sod_jax.data.layouts import Files, find_files, join_files
-from sod_jax.data.splits import Split
+from sod_jax.data.layouts import Files, find_files
+from sod_jax.data.splits import Split, split_by_folders, split_named
 from sod_jax.errors import SodError, some_of
+from sod_jax.imaging.finding import find_images
 
 logger = logging.getLogger(__name__)
 
@@ -29,19 +30,23 @@ class Folder:
 
     path: Path
     options: DataOptions
-    files: Files  # where folders make the splits, names start with `train/` and so on
-    splits: dict[Split, Files]
+    files: Files
+    splits: dict[Split, set[str]]
     lists: list[Path]
 
-    def dataset(self, files: Files, part: str | None, need_photos: bool | None) -> Dataset:
+    def dataset(self, names: set[str], part: str, need_photos: bool | None) -> Dataset:
         """Pair up some of the files. `part` names them, if they are not all."""
+        # A split's own folder is no part of its pairs' names.
+        tops = {name.partition("/")[0] + "/" for name in names}
+        prefix = top if len(tops) == 1 and split_named(top := min(tops)) else ""
+        files = self.files.renamed({name: name.removeprefix(prefix) for name in names})
         _require_pairs(files, self.path, bool(files.photos) if need_photos is None else need_photos)
         pairs = [
             Pair(name, files.photos.get(name), mask, tuple(x[name] for x in files.targets.values()))
             for name, mask in sorted(files.masks.items())
         ]
-        is_whole = len(files.names) == len(self.files.names)
-        place = self.path.resolve() if is_whole else self.path.resolve() / str(part)
+        is_whole = len(names) == len(self.files.names)
+        place = self.path.resolve() if is_whole else self.path.resolve() / part
         name = "/".join(place.parts[-1 if is_whole else -2 :])
         return Dataset(name, str(place), pairs, self.options, [*self.lists, *self.files.paths()])
 
@@ -50,12 +55,10 @@ def open_folder(
     path: Path, options: DataOptions, *, purpose: Purpose, need_photos: bool | None
 ) -> Dataset:
     """The part of a folder that suits `purpose`. `path` may also be a list, or FOLDER:SPLIT."""
-    if path.is_file() and path.suffix.lower() in splits.LIST_SUFFIXES:
-        folder = scan(splits.folder_of(path), options, also=path)
-        listed = splits.read_list(path, folder.files.names)
-        return folder.dataset(folder.files.renamed({x: x for x in listed}), path.stem, need_photos)
+    if path.is_file() and path.suffix.lower() in lists.SUFFIXES:
+        return _open_list(path, options, need_photos)
     place, _, word = str(path).rpartition(":")
-    if not path.exists() and place and (asked := splits.split_named(word)):
+    if not path.exists() and place and (asked := split_named(word)):
         folder = scan(Path(place), options)
         if asked not in folder.splits:
             raise SodError(f"{place} has no {asked} split")
@@ -63,8 +66,14 @@ def open_folder(
 
     folder = scan(path, options)
     if purpose == "all" or not folder.splits:
-        labelled = {x: x for x in folder.files.names if not _in_unlabelled_split(x, folder)}
-        return folder.dataset(folder.files.renamed(labelled), "labelled", need_photos)
+        # Competitions publish their test photos without masks.
+        test = folder.splits.get("test", set())
+        names = folder.files.names - (set() if test & folder.files.masks.keys() else test)
+        return folder.dataset(names, "labelled", need_photos)
+    if left_out := sorted(folder.files.names.difference(*folder.splits.values())):
+        logger.warning(
+            "%d pair(s) of %s are in no split: %s", len(left_out), path, some_of(left_out, 3)
+        )
     if split := next((x for x in _SUITABLE[purpose] if x in folder.splits), None):
         if split != purpose:
             logger.warning("%s has no %s split, so its %s split is used", path, purpose, split)
@@ -76,32 +85,42 @@ def open_folder(
     )
 
 
-def scan(path: Path, options: DataOptions, *, also: Path | None = None) -> Folder:
-    """Find a folder's files and splits. A list that the user names, `also`, replaces its own."""
+def scan(path: Path, options: DataOptions, *, read_lists: bool = True) -> Folder:
+    """Find a folder's files and splits. A list has the last word over a folder's name."""
     if not path.is_dir():
         raise SodError(f"dataset {path} is not a folder")
-    found, lists = find_files(path, options.targets), splits.find_lists(path)
-    if None not in found:
-        divided = {split: files for split, files in found.items() if split}
-        return Folder(path, options, join_files(divided), divided, lists)
-
-    files, named = found[None], splits.split_lists(lists)
+    files, depth = find_files(path, options.targets), len(path.parts)
     if not files.masks:
         raise SodError(f"found no masks in {path}; {_LAYOUTS}")
-    if also and not any(also.samefile(x) for x in named.values()):
-        return Folder(path, options, files, {}, [*lists, also])
-    members = splits.read_lists(named, files.names)
-    unlisted = files.names.difference(*members.values())
-    if members and unlisted:
-        members.setdefault("train", unlisted)
-    divided = {split: files.renamed({x: x for x in names}) for split, names in members.items()}
-    return Folder(path, options, files, divided, lists)
+    texts = lists.find_lists(path, {file.parts[depth] for file in files.paths()})
+    listed = lists.read_splits(texts, _spellings(files)) if read_lists else {}
+    in_a_list = set[str]().union(*listed.values())
+    members = {split: names - in_a_list for split, names in split_by_folders(files.names).items()}
+    members = {split: names for split, names in (members | listed).items() if names}
+    if members and (rest := files.names.difference(*members.values())):
+        members.setdefault("train", rest)
+    return Folder(path, options, files, members, texts)
 
 
-def _in_unlabelled_split(name: str, folder: Folder) -> bool:
-    """Competitions publish their test photos without masks."""
-    test = folder.splits.get("test")
-    return test is not None and not test.masks and name.startswith("test/")
+def _open_list(path: Path, options: DataOptions, need_photos: bool | None) -> Dataset:
+    """A list lies in its dataset's folder, or one or two folders down."""
+    above = [path.parent, *path.absolute().parents[1:3]]
+    root = next((x for x in above if any(find_images(x))), path.parent)
+    is_a_split = path.stem.lower() in ("train", "val", "test")
+    folder = scan(root, options, read_lists=is_a_split)
+    names = lists.read_list(path, _spellings(folder.files))
+    return replace(folder, lists=[*folder.lists, path]).dataset(names, path.stem, need_photos)
+
+
+def _spellings(files: Files) -> lists.Known:
+    """A list may name a pair by its mask, or leave out a folder that is not needed to find it."""
+    shorter = [(name.partition("/")[2], name) for name in files.names if "/" in name]
+    shorter += [(mask.stem, name) for name, mask in files.masks.items()]
+    meanings: dict[str, set[str]] = {}
+    for spelling, name in shorter:
+        meanings.setdefault(spelling, set()).add(name)
+    unambiguous = {spelling: min(names) for spelling, names in meanings.items() if len(names) == 1}
+    return unambiguous | {name: name for name in files.names}
 
 
 def _require_pairs(files: Files, folder: Path, need_photos: bool) -> None:

@@ -1,15 +1,15 @@
 """Where a folder keeps its photos and its masks."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from sod_jax.data.pairing import Index, match_names
-from sod_jax.data.splits import Split, by_split, split_named
+from sod_jax.data.splits import split_named
 from sod_jax.errors import SodError, some_of
-from sod_jax.imaging.finding import JPEG_SUFFIXES, by_name, find_images, is_clutter
+from sod_jax.imaging.finding import JPEG_SUFFIXES, SUFFIXES, by_name, find_images, is_clutter
+from sod_jax.outputs.stamps import claims_a_stamp, without_outputs
 
 # The second kind of name counts only if no folder has the first.
 _PHOTO_FOLDERS = ("images?|imgs?|photos?", "im|jpegimages|rgb|inputs?")
@@ -44,10 +44,54 @@ class Files:
         return Files(pick(self.photos), pick(self.masks), targets)
 
 
-def join_files(parts: Mapping[Any, Files]) -> Files:
-    """Several parts as one. Names then start with their part's key, unless there is only one."""
-    if len(parts) == 1:
-        return next(iter(parts.values()))
+def find_files(folder: Path, targets: tuple[str, ...]) -> Files:
+    """All of a dataset's files. Where folders divide it, names start with those folders."""
+    subfolders = [x for x in subfolders_of(folder) if x.name not in targets]
+    photos, masks = (_named(subfolders, patterns) for patterns in (_PHOTO_FOLDERS, _MASK_FOLDERS))
+    if not (photos or masks) and any(split_named(path.name) for path in subfolders):
+        parts = {path.name: _datasets_in(path, targets) for path in subfolders}
+        if any(part.masks for part in parts.values()):
+            return _join(parts)
+    by_split = {split_named(path.name): path for path in masks}
+    if len(masks) > 1 and len(by_split) == len(masks) and None not in by_split:
+        # As train_masks lies beside train_images, or beside train.
+        beside = {split_named(x.name): x for x in photos or subfolders if x not in masks}
+        return _join(
+            {str(k): _index(beside.get(k), x, folder, targets) for k, x in by_split.items()}
+        )
+    if len(photos) > 1 and len(masks) == 1 and (split := split_named(masks[0].name)):
+        photos = [
+            path for path in photos if split_named(path.name) == split
+        ]  # the others have none
+    for found in (photos, masks):
+        if len(found) > 1:
+            raise SodError(
+                f"{folder} has {some_of([x.name for x in found])}; a dataset has only one"
+            )
+    return _index(next(iter(photos), None), next(iter(masks), None), folder, targets)
+
+
+def is_part_of_a_set(name: str) -> bool:
+    """Whether a folder's name, such as `masks` or `test`, is the same in any dataset."""
+    return bool(re.fullmatch("|".join((*_MASK_FOLDERS, "train|val|test")), name, re.IGNORECASE))
+
+
+def subfolders_of(folder: Path) -> list[Path]:
+    """A folder's subfolders, found without asking the disk about each of thousands of images."""
+    entries = (x for x in folder.iterdir() if x.suffix.lower() not in SUFFIXES)
+    return sorted(x for x in entries if x.is_dir() and not is_clutter(x.name))
+
+
+def _datasets_in(folder: Path, targets: tuple[str, ...], depth: int = 2) -> Files:
+    """The files of a split that has a folder of masks, or whose subfolders have."""
+    subfolders = subfolders_of(folder)
+    if _named(subfolders, _MASK_FOLDERS):
+        return find_files(folder, targets)
+    return _join({x.name: _datasets_in(x, targets, depth - 1) for x in subfolders if depth > 1})
+
+
+def _join(parts: Mapping[str, Files]) -> Files:
+    """Several parts as one, with each part's key before its names."""
     joined = Files({}, {}, {})
     for key, files in parts.items():
         part = files.renamed({name: f"{key}/{name}" for name in files.names})
@@ -56,43 +100,6 @@ def join_files(parts: Mapping[Any, Files]) -> Files:
         for kind, index in part.targets.items():
             joined.targets.setdefault(kind, {}).update(index)
     return joined
-
-
-def find_files(folder: Path, targets: tuple[str, ...]) -> dict[Split | None, Files]:
-    """A dataset's files, by split if its folders divide it, and otherwise under None."""
-    subfolders = [x for x in sorted(folder.iterdir()) if x.is_dir() and not is_clutter(x.name)]
-    others = [path for path in subfolders if path.name not in targets]
-    photos, masks = (_named(others, patterns) for patterns in (_PHOTO_FOLDERS, _MASK_FOLDERS))
-    if not (photos or masks) and _are_splits([path.name for path in others]):
-        return _by_split(others, lambda path: _whole(path, targets))
-    mask_folders = by_split(masks)
-    all_name_a_split = all(split_named(path.name) for path in [*photos, *masks])
-    if len(photos) > 1 and all_name_a_split and len(by_split(photos)) == len(photos):
-        return {
-            split: _index(path, next(iter(mask_folders.get(split, ())), None), folder, targets)
-            for split, [path] in by_split(photos).items()
-        }
-    for found in (photos, masks):
-        if len(found) > 1:
-            raise SodError(
-                f"{folder} has {some_of([x.name for x in found])}; a dataset has only one"
-            )
-    files = _index(next(iter(photos), None), next(iter(masks), None), folder, targets)
-    return _divide_by_inner_folders(files, next(iter(photos + masks), folder))
-
-
-def _by_split(
-    folders: Iterable[Path], files_of: Callable[[Path], Files]
-) -> dict[Split | None, Files]:
-    groups = by_split(folders).items()
-    return {split: join_files({x.name: files_of(x) for x in paths}) for split, paths in groups}
-
-
-def _whole(folder: Path, targets: tuple[str, ...]) -> Files:
-    found = find_files(folder, targets)
-    if None not in found:
-        raise SodError(f"{folder} is a split that has splits of its own; name it as the dataset")
-    return found[None]
 
 
 def _named(folders: list[Path], patterns: tuple[str, ...]) -> list[Path]:
@@ -106,29 +113,14 @@ def _named(folders: list[Path], patterns: tuple[str, ...]) -> list[Path]:
     return []
 
 
-def _are_splits(names: list[str]) -> bool:
-    """One folder called `train`, among `cat` and `car`, is a kind of photo."""
-    splits = [split_named(name) for name in names]
-    return len(set(splits) - {None}) > 1 or (bool(splits) and None not in splits)
-
-
-def _divide_by_inner_folders(files: Files, parent: Path) -> dict[Split | None, Files]:
-    tops = sorted({name.partition("/")[0] if "/" in name else "" for name in files.names})
-    if not _are_splits(tops):
-        return {None: files}
-
-    def below(path: Path) -> Files:
-        names = (name for name in files.names if name.startswith(f"{path.name}/"))
-        return files.renamed({name: name.partition("/")[2] for name in names})
-
-    return _by_split((parent / top for top in tops if top), below)
-
-
 def _index(
     photos: Path | None, masks: Path | None, folder: Path, targets: tuple[str, ...]
 ) -> Files:
     if masks:
-        found = _below(photos) if photos else {}, _below(masks)
+        found = (
+            by_name(photos, without_outputs(find_images(photos))) if photos else {},
+            _below(masks),
+        )
     else:
         found = _mixed(photos or folder, all_photos=photos is not None)
     for kind in targets:
@@ -145,6 +137,9 @@ def _below(folder: Path) -> Index:
 def _mixed(folder: Path, *, all_photos: bool) -> tuple[Index, Index]:
     """The photos and masks of one folder: masks have a suffix, or else are no JPEGs."""
     files = list(find_images(folder))
+    # A subfolder of sod's outputs is no part of the set, unless its photos lie there too.
+    with_jpegs = {path.parent for path in files if path.suffix.lower() in JPEG_SUFFIXES}
+    files = [x for x in files if not with_jpegs or x.parent in with_jpegs or not claims_a_stamp(x)]
     for is_mask in (
         lambda path: _MASK_SUFFIX.fullmatch(path.stem),
         lambda path: path.suffix.lower() not in JPEG_SUFFIXES,

@@ -10,16 +10,18 @@ from typing import Any, Protocol
 import numpy as np
 
 from sod_jax.data.dataset import Dataset, Pair
+from sod_jax.data.layouts import is_part_of_a_set, subfolders_of
 from sod_jax.data.pairing import Index, match_names
 from sod_jax.data.splits import split_named
 from sod_jax.errors import SodError, some_of
-from sod_jax.imaging.finding import SUFFIXES, by_name, find_images, is_clutter
+from sod_jax.imaging.finding import by_name, find_images
 from sod_jax.imaging.maps import read_map
 from sod_jax.imaging.reading import read_photo
 from sod_jax.imaging.resizing import flatten, resize_map
 from sod_jax.levels import to_levels
 from sod_jax.models.predictor import Predictor
 from sod_jax.models.streaming import stream
+from sod_jax.outputs.stamps import MANIFEST
 
 _ALIASES = {"dutstest": "dutste", "omron": "dutomron", "msra1000": "asd", "asd1000": "asd"}
 
@@ -89,13 +91,16 @@ def find_saved_maps(folder: Path, name: str | None, datasets: Sequence[Dataset])
     """The methods in a folder: MAPS/, MAPS/DATASET/, or one for each MAPS/METHOD/DATASET/."""
     if not folder.is_dir():
         raise SodError(f"--maps {folder} is not a folder")
-    if not any(_dataset_folder(folder, dataset) for dataset in datasets):
-        methods = [x for x in _subfolders(folder) if any(_dataset_folder(x, d) for d in datasets)]
-        if methods:
-            prefix = f"{name}/" if name else ""
-            return [_by_dataset(method, prefix + method.name, datasets) for method in methods]
-        return [_in_one_folder(folder, name or str(folder), datasets)]
-    return [_by_dataset(folder, name or str(folder), datasets)]
+
+    def has_datasets(place: Path) -> bool:
+        return any(_dataset_folder(place, dataset) for dataset in datasets)
+
+    own = [_by_dataset(folder, name or str(folder), datasets)] if has_datasets(folder) else []
+    methods = [place for place in subfolders_of(folder) if subfolders_of(place)]
+    if not any(map(has_datasets, methods)):
+        return own or [_in_one_folder(folder, name or str(folder), datasets)]
+    prefix = f"{name}/" if name else ""
+    return own + [_by_dataset(place, prefix + place.name, datasets) for place in methods]
 
 
 def plain_name(name: str) -> str:
@@ -125,17 +130,14 @@ def _in_one_folder(folder: Path, name: str, datasets: Sequence[Dataset]) -> Save
     return SavedMaps(name, {dataset.origin: _index(folder, dataset) for dataset in datasets})
 
 
-def _subfolders(folder: Path) -> list[Path]:
-    # By suffix first, since asking about each of thousands of maps would be slow.
-    entries = (x for x in folder.iterdir() if x.suffix.lower() not in SUFFIXES)
-    return sorted(x for x in entries if x.is_dir() and not is_clutter(x.name))
-
-
 def _dataset_folder(folder: Path, dataset: Dataset) -> Path | None:
     """The subfolder that is named after a set, unless it holds the set's own masks."""
     parent, _, split = dataset.name.rpartition("/")
-    mask, subfolders = Path(str(dataset.pairs[0].mask)).absolute(), _subfolders(folder)
-    names = [plain_name(x) for x in (dataset.name, parent) if x]
+    mask, subfolders = Path(str(dataset.pairs[0].mask)).absolute(), subfolders_of(folder)
+    # Its folders' names count too, for a set with a short name, or one given as ECSSD/masks.
+    on_disk = Path(dataset.origin).parts[:-3:-1] if Path(dataset.origin).is_absolute() else ()
+    on_disk = on_disk if on_disk and is_part_of_a_set(on_disk[0]) else on_disk[:1]
+    names = [plain_name(x) for x in (dataset.name, parent, *on_disk[-1:]) if x]
     places = [
         folder / dataset.name,
         *(x for name in names for x in subfolders if plain_name(x.name) == name),
@@ -147,7 +149,13 @@ def _dataset_folder(folder: Path, dataset: Dataset) -> Path | None:
 
 def _index(folder: Path, dataset: Dataset) -> Index:
     wanted = dict.fromkeys(pair.name for pair in dataset.pairs)
-    files = by_name(folder, find_images(folder, arrays=True))
+    found = list(find_images(folder, arrays=True))
+    reports = {
+        x for x in {path.parent for path in found} if x != folder and (x / MANIFEST).exists()
+    }
+    files = by_name(
+        folder, (path for path in found if path.parent not in reports) if reports else found
+    )
     paths = match_names(wanted, files)
     if missing := [name for name in wanted if name not in paths]:
         example = min(files.values(), default=None)
@@ -164,7 +172,7 @@ def _index(folder: Path, dataset: Dataset) -> Index:
     sample = dataset.pairs[:: max(len(dataset) // 3, 1)][:3]
     if all(pair.photo and _is_the_photo(paths[pair.name], dataset, pair) for pair in sample):
         raise SodError(f"the files in {folder} are the photos of {dataset.name}, not maps")
-    return {name: paths[name] for name in wanted}
+    return paths
 
 
 def _is_the_photo(path: Path, dataset: Dataset, pair: Pair) -> bool:

@@ -76,16 +76,15 @@ def relabel(results: Sequence[Result], name: str | None) -> list[Result]:
 
 
 def merge(results: Iterable[Result]) -> list[Result]:
-    """One result for each method and set of masks. Scores that are not comparable are refused."""
-    names: dict[str, str] = {}  # a dataset's first name, by its masks' digest
+    """One result for each method and dataset. Scores that are not comparable are refused."""
+    digests: dict[str, str] = {}
     merged: dict[tuple[str, str], Result] = {}
     for result in results:
-        if result.masks_digest not in names and result.dataset in names.values():
+        if digests.setdefault(result.dataset, result.masks_digest) != result.masks_digest:
             raise SodError(
                 f"{result.model} was scored on other masks of {result.dataset} than the results "
                 "before it: other files, another split, or another --foreground"
             )
-        result = replace(result, dataset=names.setdefault(result.masks_digest, result.dataset))
         earlier = merged.setdefault((result.model, result.dataset), result)
         merged[result.model, result.dataset] = _combine(earlier, result)
     return list(merged.values())

@@ -100,7 +100,8 @@ def to_8_bit(values: np.ndarray, scales: Sequence[int] | None = None) -> np.ndar
     Without `scales` the values are a photo's, whose type says what white is.
     """
     peak = float(values.max())
-    if not (values.min() >= 0 and peak <= 65535):
+    is_resampled_map = scales and values.dtype.kind == "f" and (peak <= 1.25 or 200 <= peak <= 320)
+    if not (values.min() >= (-max(peak, 0) / 4 if is_resampled_map else 0) and peak <= 65535):
         raise ValueError("its values must lie in 0..1, 0..255 or 0..65535")
     # Floats that were resized or filtered overshoot their scale a little.
     reach = peak / 1.25 if values.dtype.kind == "f" and peak % 1 else peak

@@ -7,7 +7,7 @@ from PIL.PngImagePlugin import PngImageFile
 
 from sod_jax.imaging.depth import MAP_SCALES, to_8_bit
 from sod_jax.imaging.reading import Source, has_deep_values, open_image, upright
-from sod_jax.imaging.shades import LOSSY_FORMATS, is_grey, one_colour_on_black
+from sod_jax.imaging.shades import LOSSY_FORMATS, has_telling_alpha, is_grey, one_colour_on_black
 
 _HARMLESS = {"Software", "Origin", "Source", "dpi"}  # of what a PNG's header may say
 
@@ -20,10 +20,10 @@ def read_map(source: Source) -> np.ndarray:
         image = upright(opened, MAP_SCALES)
         if has_deep_values(image):
             return to_8_bit(np.asarray(image), MAP_SCALES)
-        if image.has_transparency_data:
-            alpha = np.asarray(image.convert("RGBA").getchannel("A"))
-            if alpha.min() < alpha.max() or alpha.max() == 0:
-                return alpha
+        if image.has_transparency_data and has_telling_alpha(
+            rgba := np.asarray(image.convert("RGBA"))
+        ):
+            return np.ascontiguousarray(rgba[..., 3])
         if image.mode == "L":
             return np.asarray(image)
         colours = np.asarray(image.convert("RGB"))

@@ -64,7 +64,7 @@ def _interpret(image: Image.Image, lossy: bool, polarity: str | None) -> tuple[n
     colours, alpha = rgba[..., :3], rgba[..., 3]
     if polarity == DARK:
         colours = 255 - colours
-    if alpha.min() < alpha.max() or alpha.max() == 0:
+    if shades.has_telling_alpha(rgba):
         visible = colours[alpha > alpha.max() // 2]
         if alpha.max() == 0 or np.ptp(visible, axis=0).max() <= NOISE:
             values = to_8_bit(alpha, MASK_SCALES)
@@ -90,9 +90,14 @@ def _interpret(image: Image.Image, lossy: bool, polarity: str | None) -> tuple[n
 
 
 def _grey(stored: np.ndarray, *, invert: bool) -> tuple[np.ndarray, str]:
+    peak = stored.max()
+    if peak == 65535 and not ((stored > 20) & (stored < 65535)).any():
+        stored = np.minimum(stored, 255)  # class numbers beside white must not round to 0 unseen
     values = to_8_bit(stored, MASK_SCALES)
-    is_zero_one = stored.dtype == np.uint8 and values is not stored and values.any()
-    return 255 - values if invert else values, ZERO_ONE if is_zero_one else "grey"
+    return (
+        255 - values if invert else values,
+        ZERO_ONE if peak == 1 and stored.dtype != bool else "grey",
+    )
 
 
 def _select(image: Image.Image, lossy: bool, labels: str) -> tuple[np.ndarray, str]:

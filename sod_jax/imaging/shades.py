@@ -37,6 +37,12 @@ def is_shaded(histogram: np.ndarray) -> bool:
     return bool(counts[-24:].sum() < 0.6 * counts.sum())
 
 
+def has_telling_alpha(rgba: np.ndarray) -> bool:
+    """Whether alpha varies, or hides a blank layer. Some tools leave it 0 over a real picture."""
+    alpha = rgba[..., 3]
+    return bool(alpha.min() < alpha.max() or (alpha.max() == 0 and (rgba == rgba[0, 0]).all()))
+
+
 def is_grey(colours: np.ndarray) -> bool:
     """Whether (H, W, 3) has no colour beyond a lossy format's noise."""
     red, green, blue = np.moveaxis(colours, -1, 0)

@@ -8,7 +8,7 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -112,14 +112,20 @@ def read_stamp(path: Path) -> Stamp | None:
 
 def claims_a_stamp(path: Path) -> bool:
     """Whether an image began as an output, even if it was edited since. Only its header is read."""
+    if path.suffix.lower() != ".png":
+        return False
     try:
-        with path.open("rb") as file:
-            is_png = path.suffix.lower() == ".png"
-            header = Image.open(file, formats=["PNG"]).info if is_png else {}
-        in_a_report = is_png and path.name in _read_manifest(path.parent)
-        return in_a_report or str(header.get("Software", "")).startswith(SOFTWARE)
+        with Image.open(path, formats=["PNG"]) as image:
+            is_signed = str(image.info.get("Software", "")).startswith(SOFTWARE)
+        return is_signed or path.name in _read_manifest(path.parent)
     except Exception:  # the reader will say what is wrong with it
         return False
+
+
+def without_outputs(images: Iterable[Path]) -> list[Path]:
+    """The images that are no outputs of sod, or all of them if there is nothing else."""
+    images = list(images)
+    return [path for path in images if not claims_a_stamp(path)] or images
 
 
 def _read_manifest(folder: Path) -> dict[str, Any]:

@@ -28,6 +28,11 @@ def plan(inputs: Sequence[Path], out: Path) -> list[Job]:
     photos = _gather(inputs, out)
     if not photos:
         raise SodError(f"found no photos in {some_of(inputs)}")
+    if any(Path(_absolute(given)) in Path(_absolute(out)).parents for given in inputs):
+        # There an output is known by its name, even if an editor has saved it without its stamp.
+        outputs = {_absolute(out / name) for name in _name_outputs(photos).values()}
+        outputs -= set(map(_absolute, inputs))
+        photos = {photo: name for photo, name in photos.items() if _absolute(photo) not in outputs}
     jobs = [Job(photo, out / name) for photo, name in _name_outputs(photos).items()]
     guard = Guard(photos, overwrite=True)
     if clashes := [x.output for x in jobs if guard.judge(x.output, Stamp()) is Verdict.INPUT]:

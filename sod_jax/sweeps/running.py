@@ -33,6 +33,7 @@ class Sweep:
     test: tuple[str, ...]
     test_sets: Sequence[Dataset]
     scoring: tuple[str, ...]  # further arguments of `sod evaluate`
+    overwrite: bool
 
     def folder_of(self, combination: Combination) -> Path:
         return self.out / "runs" / combination.folder
@@ -54,7 +55,8 @@ def own_share(combinations: Sequence[Combination]) -> Combination | None:
 def carry_out(sweep: Sweep, combination: Combination, clock: Clock) -> str:
     """Train and score one combination, each in a process of its own. Return how it stands."""
     run, wanted = sweep.folder_of(combination), _digest_inputs(sweep, combination)
-    if (run / SCORES).exists() and (run / _DONE).exists() and (run / _DONE).read_text() == wanted:
+    outputs = (run / SCORES, run / _DONE, sweep.maps_of(combination))
+    if all(path.exists() for path in outputs) and (run / _DONE).read_text() == wanted:
         return FINISHED
     variant = [f"--variant={combination.variant}"] if combination.variant else []
     training = [
@@ -67,6 +69,7 @@ def carry_out(sweep: Sweep, combination: Combination, clock: Clock) -> str:
         *("evaluate", f"--model={combination.folder}={run}", *variant, *sweep.scoring),
         *(f"--data={data}" for data in sweep.test),
         *(f"--json={run / SCORES}", f"--save-maps={sweep.out / 'maps'}"),
+        *["--overwrite"] * sweep.overwrite,
     ]
     for arguments in (training, scoring):
         if clock.is_up:

@@ -47,6 +47,9 @@ def run_sweep(
     """Do what is still to do, and report. The arguments are the options of `sod sweep`."""
     clock = Clock(minutes)
     select_metrics(metrics)
+    for key, flag in (("data", data), ("init", init)):
+        if flag and any(x.startswith(f"{key}=") for c in combinations for x in c.overrides):
+            raise SodError(f"--{key} would override the {key} that --vary or --set gives; drop one")
     choose_baseline([x.group for x in combinations], baseline)
     reading = _shared_reading(combinations)
     test_sets = open_test_sets(test, reading, need_photos=True)
@@ -58,7 +61,7 @@ def run_sweep(
         "mask-key": reading.mask_key,
     }
     scoring = tuple(f"--{key}={x}" for key, x in {**flags, "metrics": metrics}.items() if x)
-    sweep = Sweep(out, data, init, test, test_sets, scoring)
+    sweep = Sweep(out, data, init, test, test_sets, scoring, overwrite)
 
     task = own_share(combinations)
     if task is None:

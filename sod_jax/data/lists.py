@@ -1,0 +1,107 @@
+"""Text files that list a dataset's pairs."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PurePosixPath
+
+from sod_jax.data.splits import Split, split_named
+from sod_jax.errors import SodError, some_of
+from sod_jax.imaging.finding import is_clutter, normal_form
+from sod_jax.text import read_text
+
+SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv")
+_HEADING = re.compile(r"\W*(image|img|photo|file|name|id|path)(s|_?(id|name|path|file))?\W*", re.I)
+
+Known = Mapping[str, str]  # each way to write a pair, and its name
+
+
+def find_lists(folder: Path, holds_images: Iterable[str]) -> list[Path]:
+    """The text files of a dataset, in its folder and in those beside its photos and masks."""
+    places = [x for x in sorted(folder.iterdir()) if x.is_dir() and not is_clutter(x.name)]
+    places = [folder, *(x for x in places if x.name not in holds_images)]
+    places += [x / "Segmentation" for x in places if (x / "Segmentation").is_dir()]
+    return [x for place in places for x in sorted(place.iterdir()) if x.suffix.lower() in SUFFIXES]
+
+
+def read_splits(lists: Iterable[Path], known: Known) -> dict[Split, set[str]]:
+    """The members of each split that has lists. No pair that trains may be in another list."""
+    found: dict[Split, list[Path]] = {}
+    for path in lists:
+        split = split_named(path.stem)
+        # `test.txt` must be a list, whereas `test_notes.txt` may be prose.
+        if split and (path.stem.lower() == split or _starts_as_a_list(path, known)):
+            found.setdefault(split, []).append(path)
+    if "train" in found:  # train.txt counts, and not trainval.txt or train_extra.txt beside it
+        found["train"] = [min(found["train"], key=lambda path: len(path.stem))]
+    members = {
+        split: {name for path in paths for name in read_list(path, known)}
+        for split, paths in found.items()
+    }
+    if "train" in members and "val" in found["train"][0].stem.lower():
+        members["train"] -= members.get("val", set())
+    for split in members.keys() - {"train"}:
+        if shared := sorted(members[split] & members.get("train", set())):
+            raise SodError(
+                f"{found['train'][0]} and {some_of([x.name for x in found[split]])} overlap in "
+                f"{len(shared)} pair(s) ({some_of(shared)}); remove them from one of the lists"
+            )
+    return members
+
+
+def read_list(path: Path, known: Known) -> set[str]:
+    """The pairs that a list holds: one a line, or all on one line."""
+    listed, unknown, rows = set(), [], _rows(path, known)
+    for number, entries in rows.items():
+        names = [_match(entry, known) for entry in entries]
+        if len(rows) > 1 and len(set(names) - {None}) > 1:
+            raise SodError(f"line {number} of {path} names several pairs; put one on each line")
+        for entry, name in list(zip(entries, names, strict=True))[: 1 if len(rows) > 1 else None]:
+            if name is None:
+                unknown.append(f"{entry!r} (line {number})")
+            else:
+                listed.add(name)
+    if unknown:
+        raise SodError(f"{path} names files that are not there: {some_of(unknown)}")
+    if not listed:
+        raise SodError(f"{path} lists no files")
+    return listed
+
+
+def _starts_as_a_list(path: Path, known: Known) -> bool:
+    return any(_match(entries[0], known) for entries in list(_rows(path, known).values())[:20])
+
+
+def _rows(path: Path, known: Known) -> dict[int, list[str]]:
+    """Each line's entries, by its number, without comments and a heading."""
+    rows: dict[int, list[str]] = {}
+    for number, line in enumerate(normal_form(read_text(path)).splitlines(), 1):
+        entries = _entries(line.strip().replace("\\", "/"), known)
+        is_remark = entries[0].startswith("#") or (not rows and _HEADING.fullmatch(entries[0]))
+        if entries[0] and (_match(entries[0], known) or not is_remark):
+            rows[number] = entries
+    return rows
+
+
+def _entries(line: str, known: Known) -> list[str]:
+    """A line's first column, and any others of its form. The rest hold a mask's path or a label."""
+    columns = [x.strip("\"'") for x in re.findall(r"[^\s,;\[\]]+", line)]
+    is_one_name = line in known or _without_extension(line) in known
+    if is_one_name or not columns or (not _match(columns[0], known) and _match(line, known)):
+        return [line]
+    forms = [(PurePosixPath(x).parent, PurePosixPath(x).suffix) for x in columns]
+    return [column for column, form in zip(columns, forms, strict=True) if form == forms[0]]
+
+
+def _match(entry: str, known: Known) -> str | None:
+    """An entry is a name, perhaps with folders before it and an extension after it."""
+    parts = PurePosixPath(entry.strip("\"'")).parts
+    for start in range(len(parts)):
+        relative = "/".join(parts[start:])
+        for spelling in (relative, _without_extension(relative)):
+            if spelling in known:
+                return known[spelling]
+    return None
+
+
+def _without_extension(name: str) -> str:
+    return re.sub(r"\.\w+$", "", name)
