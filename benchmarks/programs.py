@@ -9,13 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sod_jax.runtime import GPU_FLAGS
-
 os.environ["JAX_PLATFORMS"] = "cpu"  # the CUDA plugin then registers without looking for a driver
 # Choosing among kernels by timing them needs a card.
-os.environ["XLA_FLAGS"] = (
-    f"{GPU_FLAGS} --xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
-)
+os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
 
 import jax
 import numpy as np

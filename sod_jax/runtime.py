@@ -15,8 +15,6 @@ logger = logging.getLogger(__name__)
 CORES = (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
 PRECISIONS = ("auto", "float32", "bfloat16")
 NVIDIA_DEVICE = Path("/dev/nvidiactl")
-# Replay a network's many small kernels as one CUDA graph.
-GPU_FLAGS = "--xla_gpu_enable_command_buffer=+CUDNN,+CONVOLUTION --xla_gpu_graph_min_graph_size=1"
 
 
 def cache_folder(purpose: str) -> Path:
@@ -34,7 +32,6 @@ def configure() -> None:
     # OpenBLAS's idle threads spin, and take the cores from XLA's.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if NVIDIA_DEVICE.exists():
-        os.environ.setdefault("XLA_FLAGS", GPU_FLAGS)
         _mention_idle_gpu()
 
     import jax

@@ -1,7 +1,6 @@
 """What only a card can show. Run these with `pytest -m gpu`."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -38,7 +37,6 @@ def level_differences(first, second):
 
 @needs_ampere
 def test_these_tests_run_on_the_tuned_path():
-    assert os.environ["XLA_FLAGS"] == runtime.GPU_FLAGS
     assert runtime.compute_dtype() == jnp.bfloat16
     tokens = jnp.zeros((1, 37, 2, 64), jnp.bfloat16)
     assert "cudnn" in jax.jit(ops.attend).lower(tokens, tokens, tokens).as_text()

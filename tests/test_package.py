@@ -37,11 +37,7 @@ def test_an_idle_nvidia_card_is_mentioned_once(monkeypatch, tmp_path, caplog):
     sod_jax.configure()
     sod_jax.configure()
     assert caplog.text.count("jax[cuda13]") == 1
-
-
-def test_xla_knows_the_gpu_flags(monkeypatch):
-    monkeypatch.setenv("XLA_FLAGS", runtime.GPU_FLAGS)  # it aborts on a flag that it does not know
-    assert finish(start_python("-c", "import jax; print(jax.numpy.ones(2).sum())")) == "2.0\n"
+    assert "XLA_FLAGS" not in os.environ
 
 
 @pytest.mark.parametrize(
