@@ -1,5 +1,6 @@
 # As finetune, but only the decoder learns, from features that are computed once.
 #   python train.py --config finetune-frozen --data MY_DATA
+# docs/results.md has its duration and scores on a shifted task.
 extends: finetune
 freeze_encoder: true
 batch_size: 2

@@ -1,6 +1,6 @@
 # Adapt a trained model to your own masks, from 20 pairs up. --init chooses another model.
 #   python train.py --config finetune --data MY_DATA
-# About ten minutes on two CPU cores. docs/results.md has its scores on a shifted task.
+# docs/results.md has its duration and scores on a shifted task.
 init: default
 batch_size: 4
 steps: 100
