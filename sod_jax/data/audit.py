@@ -47,6 +47,8 @@ def remark_on(mask: Mask) -> Remarks:
     on_border = (border > THRESHOLD).mean()
     if on_border > max(0.75, kept / values.size):
         texts.append(INVERTED)
+    if len(used) == 2:
+        return Remarks(tuple(texts))
     if shades.is_shaded(histogram):
         texts.append(SHADED)
     # The lowest level is the background, whatever its value.

@@ -52,6 +52,8 @@ def score_padded(counts: np.ndarray) -> dict[str, np.ndarray]:
 def _compile_tally(count: int, shape: tuple[int, int]) -> Any:
     def tally_each(maps: jax.Array, inside: jax.Array, size: jax.Array) -> jax.Array:
         bins = mask_bins(inside, size)
+        if count == 1:  # without a loop, the bins fuse into the counting and are never stored
+            return count_in_bins(maps[0], bins).counts[None]
         return jax.lax.map(lambda levels: count_in_bins(levels, bins).counts, maps)
 
     arrays = jax.ShapeDtypeStruct((count, *shape), np.uint8), jax.ShapeDtypeStruct(shape, bool)

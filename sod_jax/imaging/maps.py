@@ -1,21 +1,17 @@
 """Reading another method's saliency maps."""
 
-from typing import Any
 
 import numpy as np
-from PIL.PngImagePlugin import PngImageFile
 
 from sod_jax.imaging.depth import MAP_SCALES, to_8_bit
-from sod_jax.imaging.reading import Source, has_deep_values, open_image, upright
+from sod_jax.imaging.reading import Source, decode_plain_png, has_deep_values, open_image, upright
 from sod_jax.imaging.shades import LOSSY_FORMATS, has_telling_alpha, is_grey, one_colour_on_black
-
-_HARMLESS = {"Software", "Origin", "Source", "dpi"}  # of what a PNG's header may say
 
 
 def read_map(source: Source) -> np.ndarray:
     """A map as uint8 (H, W): a cut-out's alpha, grey, or the shades of one colour on black."""
     with open_image(source) as opened:
-        if (levels := _decode_plain_png(opened)) is not None:
+        if (levels := decode_plain_png(opened)) is not None:
             return levels
         image = upright(opened, MAP_SCALES)
         if has_deep_values(image):
@@ -36,15 +32,3 @@ def read_map(source: Source) -> np.ndarray:
                 "not its saliency; save the maps in grey"
             )
         return shades
-
-
-def _decode_plain_png(image: Any) -> np.ndarray | None:
-    """Most maps are 8-bit grey PNGs with nothing to turn, which libpng decodes a quarter faster."""
-    if not (isinstance(image, PngImageFile) and image.mode == "L" and image.fp):
-        return None
-    from imagecodecs import png_decode
-
-    image.fp.seek(0)
-    content = image.fp.read()
-    is_plain = content[24] == 8 and image.info.keys() <= _HARMLESS and b"eXIf" not in content
-    return png_decode(content) if is_plain else None

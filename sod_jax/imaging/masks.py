@@ -8,7 +8,14 @@ from PIL import Image, ImageColor
 from sod_jax.errors import SodError
 from sod_jax.imaging import shades
 from sod_jax.imaging.depth import MASK_SCALES, to_8_bit
-from sod_jax.imaging.reading import Source, open_image, orientation_of, read_geometry, upright
+from sod_jax.imaging.reading import (
+    Source,
+    decode_plain_png,
+    open_image,
+    orientation_of,
+    read_geometry,
+    upright,
+)
 from sod_jax.imaging.resizing import same_shape, turn_if_stored
 from sod_jax.imaging.shades import NOISE
 from sod_jax.levels import THRESHOLD
@@ -47,12 +54,17 @@ class Mask:
 def read_mask(source: Source, *, photo: Source | None = None, labels: str | None = None) -> Mask:
     """Read a mask and line it up with its photo. `labels` names the foreground, if needed."""
     with open_image(source) as opened:
-        has_own_orientation = orientation_of(opened) > 1
-        image, lossy = upright(opened, MASK_SCALES), opened.format in shades.LOSSY_FORMATS
-        if labels in (None, BRIGHT, DARK):
-            values, kind = _interpret(image, lossy, labels)
+        lossy, plain = (
+            opened.format in shades.LOSSY_FORMATS,
+            None if labels else decode_plain_png(opened),
+        )
+        has_own_orientation = plain is None and orientation_of(opened) > 1
+        if plain is not None:
+            values, kind = _grey(plain, invert=False)
+        elif labels in (None, BRIGHT, DARK):
+            values, kind = _interpret(upright(opened, MASK_SCALES), lossy, labels)
         else:
-            values, kind = _select(image, lossy, str(labels))
+            values, kind = _select(upright(opened, MASK_SCALES), lossy, str(labels))
     mask = Mask(values, kind, lossy)
     return mask if photo is None else align(mask, source, photo, has_own_orientation)
 
