@@ -1,6 +1,5 @@
 """Reading another method's saliency maps."""
 
-
 import numpy as np
 
 from sod_jax.imaging.depth import MAP_SCALES, to_8_bit
