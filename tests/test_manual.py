@@ -50,7 +50,7 @@ def test_links_lead_somewhere(page):
         assert path.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [x.lower().replace(",", "").replace(" ", "-") for x in headings]
 
 
 def test_every_setting_is_documented():
