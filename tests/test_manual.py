@@ -50,7 +50,8 @@ def test_links_lead_somewhere(page):
         assert path.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-            assert anchor in [x.lower().replace(",", "").replace(" ", "-") for x in headings]
+            unpunctuated = [re.sub(r"[^\w -]", "", heading) for heading in headings]
+            assert anchor in [heading.lower().replace(" ", "-") for heading in unpunctuated]
 
 
 def test_every_setting_is_documented():
