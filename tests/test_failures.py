@@ -103,8 +103,9 @@ def test_ctrl_c_saves_first(unfinished, monkeypatch):
             yield batch
 
     monkeypatch.setattr("sod_jax.training.run.batches", interrupt)
+    handler = signal.getsignal(signal.SIGINT)  # a background job inherits one that ignores it
     assert "saved at step 91" in sod(*quick_arguments(), "--out=run", code=130)
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 @pytest.mark.parametrize("damage", ["truncate", "flip", "meta"])
