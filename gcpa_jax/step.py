@@ -46,6 +46,7 @@ class StepOptions:
         normalize: RGB in 0..255 -> the network's input, in the type that it computes in.
         seed: of the augmentation and of dropout.
         targets: the names of the channels after the mask.
+        guided: the last of those is the network's fourth input channel, in 0..1.
         scale: what the augmented examples' sides are multiplied by.
         freeze_batch_norm: use the stored statistics, and leave them alone.
         freeze_backbone: leave its weights out of the gradient and the optimiser.
@@ -56,6 +57,7 @@ class StepOptions:
     normalize: Callable[[Array], Array]
     seed: int = 0
     targets: Sequence[str] = ()
+    guided: bool = False
     scale: float = 1.0
     freeze_batch_norm: bool = False
     freeze_backbone: bool = False
@@ -119,7 +121,10 @@ def to_batch(augment: Augmentation, options: StepOptions, keys: Array, pixels: A
         shape = (count, round(height * options.scale), round(width * options.scale), channels)
         examples = jax.image.resize(examples, shape, "bilinear")
     targets = {name: examples[..., 4 + i] / 255 for i, name in enumerate(options.targets)}
-    return Batch(options.normalize(examples[..., :3]), examples[..., 3] / 255, targets)
+    images = options.normalize(examples[..., :3])
+    if options.guided:
+        images = jnp.concatenate([images, (examples[..., -1:] / 255).astype(images.dtype)], -1)
+    return Batch(images, examples[..., 3] / 255, targets)
 
 
 def _accumulate(

@@ -71,13 +71,14 @@ class Config(Section):
     teacher: str | None = None
     teacher_weight: Annotated[float, Field(ge=0, le=1)] = 0.5
     unlabelled: str | None = None
+    patches: PositiveInt = 6
     batch_size: PositiveInt = 32
     accumulate: PositiveInt = 1
     epochs: PositiveFloat = 30.0
     steps: PositiveInt | None = None
     optimizer: OptimizerConfig = OptimizerConfig()
-    loss: Literal["bce", "bce_iou", "weighted_bce_iou"] = "bce"
-    augmentation: Literal["paper", "modern", "none"] = "paper"
+    loss: Literal["bce", "bce_iou", "weighted_bce_iou", "matting"] = "bce"
+    augmentation: Literal["paper", "modern", "patch", "none"] = "paper"
     rotation: Annotated[float, Field(ge=0, le=180)] = 0.0
     scales: Annotated[tuple[PositiveFloat, ...], Field(min_length=1, max_length=8)] = (1.0,)
     freeze_batch_norm: bool = False
@@ -107,7 +108,25 @@ class Config(Section):
             raise ValueError(
                 "freeze_encoder computes features once, so it has no rotation and one scale"
             )
+        if (self.model.task == "edges") != (self.loss == "matting"):
+            raise ValueError("the task edges and the loss matting go together")
+        if self.model.task == "edges":
+            self._suits_a_refiner()
         return self
+
+    def _suits_a_refiner(self) -> None:
+        unsuited = {
+            "pretrained": self.pretrained,
+            "targets": self.targets,
+            "unlabelled": self.unlabelled,
+            "freeze_encoder": self.freeze_encoder,
+            "validation.data": self.validation.data,
+            "scales": self.scales != (1.0,),
+            f"the augmentation {self.augmentation}": self.augmentation not in ("patch", "none"),
+            "a size that is no multiple of 16": self.model.size % 16,
+        }
+        if names := [name for name, is_set in unsuited.items() if is_set]:
+            raise ValueError(f"the task edges does not go with {', '.join(names)}")
 
     @property
     def data_options(self) -> DataOptions:

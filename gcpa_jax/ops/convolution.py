@@ -69,7 +69,7 @@ def convolve_for_training(x: Array, filters: Array, *, stride: int = 1, dilation
     A custom gradient rules out forward-mode differentiation, so only the train step gets it.
     """
     if replica_count() > 0 and jax.default_backend() == "cpu" and x.dtype == jnp.float32:
-        large = x.shape[1] * x.shape[2] >= 256 and x.shape[3] >= 32
+        large = x.shape[1] * x.shape[2] >= 256 and x.shape[3] >= 64
         if large and _is_dense_3x3(x, filters, stride, dilation):
             return _convolve_with_fast_gradient(x, filters)
         if _is_depthwise(x, filters, dilation):

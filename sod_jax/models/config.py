@@ -12,6 +12,7 @@ from sod_jax.settings import Section
 class ModelConfig(Section):
     """The architecture and its preprocessing. docs/training.md describes each setting."""
 
+    task: Literal["saliency", "edges"] = "saliency"
     backbone: str = "resnet50"
     width: PositiveInt = 256
     size: Annotated[int, Field(ge=SMALLEST_SIZE, le=LARGEST_SIZE)] = 320
@@ -31,6 +32,11 @@ class ModelConfig(Section):
         if name not in BACKBONES:
             raise ValueError(f"choose from {', '.join(BACKBONES)}")
         return name
+
+    @property
+    def channels(self) -> int:
+        """Of the network's input. An edge refiner sees a coarse map beside the photo."""
+        return 4 if self.task == "edges" else 3
 
     @property
     def position_grid(self) -> int:

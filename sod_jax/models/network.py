@@ -55,7 +55,7 @@ def build_network(model: ModelConfig) -> GCPANet:
 
 def variable_shapes(network: nn.Module, model: ModelConfig) -> dict[str, Any]:
     """The shapes of a network's variables, found without computing anything."""
-    images = jax.ShapeDtypeStruct((1, model.size, model.size, 3), np.float32)
+    images = jax.ShapeDtypeStruct((1, model.size, model.size, model.channels), np.float32)
     return dict(jax.eval_shape(lambda x: network.init(jax.random.key(0), x), images))
 
 

@@ -15,6 +15,7 @@ import flax.linen as nn
 import numpy as np
 
 from sod_jax.errors import SodError, first_line
+from sod_jax.matting.refiner import Refiner
 from sod_jax.models.config import ModelConfig
 from sod_jax.models.inference import Inference
 from sod_jax.models.network import build_network, network_predictor
@@ -48,7 +49,7 @@ class Variant:
     def build(self, model: ModelConfig) -> nn.Module:
         """Its network, or else the config's."""
         if self.network is None:
-            return build_network(model)
+            return Refiner() if model.task == "edges" else build_network(model)
         network = self.network if isinstance(self.network, nn.Module) else self.network(model)
         if not isinstance(network, nn.Module):
             raise SodError(

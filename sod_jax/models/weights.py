@@ -36,7 +36,8 @@ class Weights:
 
     def describe(self) -> dict[str, Any]:
         """Everything but the variables, as JSON values."""
-        model = self.model.model_dump(mode="json", exclude_none=True)
+        usual = {"task"} if self.model.task == "saliency" else None
+        model = self.model.model_dump(mode="json", exclude_none=True, exclude=usual)
         description = {"model": model, "variant": self.variant, "provenance": self.provenance}
         return description | ({"signature": self.signature} if self.signature else {})
 

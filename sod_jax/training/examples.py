@@ -30,8 +30,7 @@ class Decoded:
 
 def decode_dataset(dataset: Dataset, side: int) -> Decoded:
     """Every pair, after the audit of their masks."""
-    options = asdict(dataset.options)
-    stamps = [(x.name, *map(_stamp, (x.photo, x.mask, *x.targets))) for x in dataset.pairs]
+    options, stamps = stamps_of(dataset)
     pixels, found = cached_array(
         (len(dataset), side, side, 4 + len(dataset.options.targets)),
         partial(_write_pairs, dataset, side),
@@ -41,6 +40,12 @@ def decode_dataset(dataset: Dataset, side: int) -> Decoded:
     )
     MaskAudit(**found["audit"]).conclude(dataset.name)
     return Decoded(pixels, found["digest"])
+
+
+def stamps_of(dataset: Dataset) -> tuple[dict[str, Any], list[Any]]:
+    """How a dataset is read, and values that change whenever one of its files does."""
+    stamps = [(x.name, *map(_stamp, (x.photo, x.mask, *x.targets))) for x in dataset.pairs]
+    return asdict(dataset.options), stamps
 
 
 def label_photos(

@@ -52,6 +52,7 @@ class TrainingData:
     examples: list[Example]
     validation: Dataset | None
     digests: dict[str, str | None]
+    held_out_patches: np.ndarray | None = None  # what validates an edge refiner
 
     def steps(self, config: Config) -> int:
         """The length of the run."""

@@ -9,27 +9,39 @@ import numpy as np
 import optax
 from flax.traverse_util import flatten_dict
 
-from gcpa_jax import augmentation
-from gcpa_jax.losses import OBJECTIVES, sum_of
+from gcpa_jax import augmentation, losses
 from gcpa_jax.ops import normalize
 from gcpa_jax.optimizers import OPTIMIZERS, peak_rates, scale_each, warmup_and_decay
 from gcpa_jax.recipe import Augmentation, Batch, Recipe, logits_of
 from gcpa_jax.step import StepOptions, to_batch
 from sod_jax.config import Config
+from sod_jax.data.composites.patches import TARGETS
 from sod_jax.errors import SodError
+from sod_jax.matting.objective import matting_objective, turn_and_tint
 from sod_jax.models.config import ModelConfig
 from sod_jax.models.variants import Variant
 from sod_jax.runtime import compute_dtype
 from sod_jax.training.starting import StartingPoint
 
+OBJECTIVES = losses.OBJECTIVES | {"matting": matting_objective}
+AUGMENTATIONS = augmentation.AUGMENTATIONS | {"patch": turn_and_tint}
+
 
 def step_options(config: Config, model: ModelConfig) -> StepOptions:
     """How the step runs, at the largest scale."""
     dtype = compute_dtype(config.precision)
+    is_refiner = model.task == "edges"
+    # Strands are differences of a few levels, which bfloat16 would round away.
+    scaling: Any = (
+        {"mean": (0,) * 3, "std": (255,) * 3}
+        if is_refiner
+        else {"mean": model.mean, "std": model.std, "dtype": dtype}
+    )
     return StepOptions(
-        partial(normalize, mean=model.mean, std=model.std, dtype=dtype),
+        partial(normalize, **scaling),
         seed=config.seed,
-        targets=config.targets,
+        targets=TARGETS if is_refiner else config.targets,
+        guided=is_refiner,
         freeze_batch_norm=config.freeze_batch_norm,
         freeze_backbone=config.freeze_encoder,
         recompute=config.recompute,
@@ -71,7 +83,7 @@ def build_recipe(
         layer_decay=settings.layer_decay,
     )
     objective = variant.objective or (
-        sum_of(loss=variant.loss) if variant.loss else OBJECTIVES[config.loss]
+        losses.sum_of(loss=variant.loss) if variant.loss else OBJECTIVES[config.loss]
     )
     return Recipe(
         start.network, objective, _augmentation(config, variant), scale_each(optimizer, factors)
@@ -94,7 +106,7 @@ def _augmentation(config: Config, variant: Variant) -> Augmentation:
                 "freeze_encoder computes features once, so it cannot use a variant's augment"
             )
         return augmentation.chain()
-    usual = variant.augment or augmentation.AUGMENTATIONS[config.augmentation]
+    usual = variant.augment or AUGMENTATIONS[config.augmentation]
     if not config.rotation:
         return usual
     return augmentation.chain(partial(augmentation.rotate, degrees=config.rotation), usual)

@@ -26,8 +26,9 @@ from sod_jax.training.folder import Progress, clear_unfinished, find_progress, o
 from sod_jax.training.frozen import FrozenFeatures
 from sod_jax.training.identity import identify, identify_code, require_same
 from sod_jax.training.logs import RunLog
+from sod_jax.training.patches import PatchValidator, prepare_patches
 from sod_jax.training.recipes import build_recipe, learning_rate, step_options
-from sod_jax.training.saving import Saver
+from sod_jax.training.saving import Saver, Validate
 from sod_jax.training.starting import StartingPoint, find_start
 from sod_jax.training.stepping import first_state, run_steps, steps_for_scales
 from sod_jax.training.validation import Validator
@@ -124,6 +125,8 @@ def _check(config: Config, variant: Variant) -> None:
         raise SodError(
             f"batch_size {config.batch_size} must be a multiple of the {jax.device_count()} devices"
         )
+    if config.model.task == "edges" and variant.network is not None:
+        raise SodError("a variant cannot replace the edge refiner's network")
     if config.variant and not variant.parts:
         raise SodError(
             f"this config is a variant's ({config.variant}); add --variant FILE.py, "
@@ -147,7 +150,8 @@ def _plan(
     teacher = None
     if config.teacher:
         teacher = load(config.teacher, variant=variant.file, precision=config.precision)
-    data, progress = prepare_data(config, sources, side, teacher), find_progress(run)
+    prepare = prepare_patches if start.model.task == "edges" else prepare_data
+    data, progress = prepare(config, sources, side, teacher), find_progress(run)
 
     # Version 1 checkpoints lack the key, and go on with the rates that they began with.
     all_pretrained = (
@@ -179,7 +183,9 @@ def _carry_out(plan: Plan) -> None:
     with ExitStack() as cleanup:
         with together():
             log = cleanup.enter_context(closing(_open_log(plan))) if is_leader() else None
-        validate = Validator(plan.start.network, plan.data, config, log)
+        validate: Validate = Validator(plan.start.network, plan.data, config, log)
+        if plan.data.held_out_patches is not None:
+            validate = PatchValidator(plan.start.network, plan.data.held_out_patches, log)
         if latest and done == steps:  # only its last validation is missing
             final = saver.validated(latest.weights, done, validate)
         else:
@@ -196,7 +202,7 @@ def _open_log(plan: Plan) -> RunLog:
     return RunLog(plan.run, done, steps, plan.config.step_size, rates if follows_schedule else None)
 
 
-def _train(plan: Plan, saver: Saver, validate: Validator, log: RunLog | None) -> Weights:
+def _train(plan: Plan, saver: Saver, validate: Validate, log: RunLog | None) -> Weights:
     config, data, steps = plan.config, plan.data, plan.data.steps(plan.config)
     state = first_state(plan.start, plan.recipe, plan.options, plan.progress.latest)
     read: Any = partial(data.read, config)

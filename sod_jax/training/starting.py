@@ -35,7 +35,9 @@ class StartingPoint:
             return self.given
 
         def draw(key: jax.Array) -> dict[Any, jax.Array]:
-            images = np.zeros((1, self.model.size, self.model.size, 3), np.float32)
+            images = np.zeros(
+                (1, self.model.size, self.model.size, self.model.channels), np.float32
+            )
             drawn = flatten_dict(self.network.init(key, images))
             return {path: value for path, value in drawn.items() if path not in given}
 
@@ -77,7 +79,7 @@ def _from_model(config: Config, init: str, variant: Variant) -> StartingPoint:
         raise SodError(needs_variant(init, weights))
     stated = config.model.model_fields_set
     model = weights.model.resized(config.model.size if "size" in stated else weights.model.size)
-    for key in sorted(stated - {"positions"}):
+    for key in sorted((stated | {"task"}) - {"positions"}):
         wanted, found = getattr(config.model, key), getattr(model, key)
         if wanted != found:
             raise SodError(
