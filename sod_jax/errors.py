@@ -12,6 +12,10 @@ class SodError(Exception):
     exit_code = 1
 
 
+class TooLargeError(SodError):
+    """Input past a stated limit."""
+
+
 def some_of(names: Sequence[object], limit: int = 10) -> str:
     """The first few names, and how many more there are."""
     shown = ", ".join(str(name) for name in names[:limit])

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 THRESHOLD = 128  # the benchmarks' foreground lies above this
+_HAZE = 0.04
 
 
 def to_levels(saliency: Any) -> Any:
@@ -12,6 +13,11 @@ def to_levels(saliency: Any) -> Any:
     if saliency.dtype.kind in "iu":
         return saliency if saliency.dtype == np.uint8 else saliency.clip(0, 255).astype(np.uint8)
     return (saliency.astype(np.float32, copy=False) * 255).clip(0, 255).round().astype(np.uint8)
+
+
+def to_sure_levels(saliency: Any) -> Any:
+    """`to_levels` of a float map, without the haze that a sigmoid leaves next to 0 and 1."""
+    return to_levels((saliency - _HAZE) / (1 - 2 * _HAZE))
 
 
 def binarise(mask: Any) -> Any:

@@ -60,6 +60,6 @@ def batched(
         yield batch
 
 
-def progress(items: Iterable[Item], total: int, label: str) -> Iterable[Item]:
+def progress(items: Iterable[Item], total: int, label: str, unit: str = "images") -> Iterable[Item]:
     """Show a bar on a terminal, for work that takes over a second."""
-    return tqdm(items, label, total, leave=False, unit=" images", disable=None, delay=1)
+    return tqdm(items, label, total, leave=False, unit=f" {unit}", disable=None, delay=1)

@@ -6,10 +6,10 @@ pretrained: null
 teacher: default
 patches: 6
 batch_size: 16
-steps: 30000
+steps: 26000
 optimizer: {name: adamw, rate: 3e-3, schedule: linear, warmup: 0.02, weight_decay: 0.02}
 loss: matting
 augmentation: patch
-validation: {fraction: 0.02, every: 2000}
+validation: {fraction: 0.02, every: 3000}
 log_every: 100
 checkpoint_every: 1000

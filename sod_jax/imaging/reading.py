@@ -15,7 +15,7 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.PngImagePlugin import PngImageFile
 
-from sod_jax.errors import SodError, first_line
+from sod_jax.errors import SodError, TooLargeError, first_line
 from sod_jax.imaging import depth
 from sod_jax.imaging.depth import DeepImage
 
@@ -52,6 +52,11 @@ class Record:
 Source = str | PathLike[str] | bytes | IO[bytes] | Record | Image.Image | np.ndarray
 
 
+def name_of(source: Source) -> str:
+    """What messages call an image."""
+    return str(source) if isinstance(source, str | PathLike | Record) else "the image"
+
+
 def one_at_a_time_if_large(size: Size) -> AbstractContextManager[Any]:
     """Keep threads from holding several huge images at once."""
     return _LARGE_IMAGE if size[0] * size[1] > 20_000_000 else nullcontext()
@@ -60,7 +65,7 @@ def one_at_a_time_if_large(size: Size) -> AbstractContextManager[Any]:
 @contextmanager
 def open_image(source: Source) -> Iterator[Image.Image | DeepImage]:
     """Read the header. Whatever then goes wrong in decoding is an error that names the file."""
-    name = source if isinstance(source, str | PathLike | Record) else "the image"
+    name = name_of(source)
     try:
         with ExitStack() as cleanup:
             image = _open(source.read() if isinstance(source, Record) else source, cleanup)
@@ -71,7 +76,9 @@ def open_image(source: Source) -> Iterator[Image.Image | DeepImage]:
                 raise ValueError("it has no pixels")
             yield image
     except Image.DecompressionBombError as error:
-        raise SodError(f"{name} is over the limit of {MAX_PIXELS // 10**6} megapixels") from error
+        raise TooLargeError(
+            f"{name} is over the limit of {MAX_PIXELS // 10**6} megapixels"
+        ) from error
     except UnidentifiedImageError as error:
         raise SodError(f"{name} is not an image, or its header is damaged") from error
     except MemoryError as error:
@@ -172,6 +179,11 @@ def count_pixels(source: Source) -> int:
         return 0
 
 
+def is_animated(image: Any) -> bool:
+    """Whether an open image moves. A TIFF's pages and a JPEG's further views do not."""
+    return image.format in ("GIF", "PNG", "WEBP") and getattr(image, "is_animated", False)
+
+
 def has_deep_values(image: Image.Image) -> bool:
     """Whether Pillow holds this grey image in more than 8 bits."""
     return image.mode in ("I", "F") or image.mode.startswith("I;16")
@@ -195,6 +207,7 @@ def read_photo(source: Source) -> Image.Image:
                 photo = photo.convert(mode)
         # Pillow reports 1 DPI for a TIFF that states none.
         kept = {
+            "is_first_frame": image is not source and is_animated(image),
             "icc_profile": profile,
             "dpi": dpi if dpi and 1 < min(dpi) <= max(dpi) < 1e6 else None,
         }

@@ -20,6 +20,13 @@ def resize_photo(photo: Image.Image, side: int) -> np.ndarray:
     return np.asarray(flatten(photo).resize((side, side), Image.Resampling.BILINEAR))
 
 
+def shrink(photo: Image.Image, size: Size) -> Image.Image:
+    """A sharp RGB copy at a smaller size, or the photo itself at its own."""
+    if photo.size == size:
+        return flatten(photo)
+    return flatten(photo).resize(size, Image.Resampling.HAMMING, reducing_gap=2)
+
+
 def resize_map(values: np.ndarray, size: Size) -> np.ndarray:
     """Resize uint8 or float32 (H, W): bilinear, and antialiased when shrinking."""
     if values.shape[::-1] == size:

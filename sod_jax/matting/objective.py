@@ -19,7 +19,7 @@ def matting_objective(alpha: Array, batch: Batch) -> tuple[Array, dict[str, Arra
     terms = {
         "l1": (weight * jnp.abs(error)).mean(),
         "l2": (weight * jnp.square(error)).mean(),
-        "gradients": ((weight[:, 1:] * down).mean() + (weight[:, :, 1:] * across).mean()) / 2,
+        "gradients": (weight[:, 1:] * down).mean() + (weight[:, :, 1:] * across).mean(),
     }
     return terms["l1"] + terms["l2"] + terms["gradients"], terms
 

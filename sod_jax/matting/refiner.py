@@ -15,12 +15,13 @@ from jax import Array
 
 from gcpa_jax import ConvBN
 from gcpa_jax.ops import true_precision, upsample
-
-STRIDE = 16  # the sides of its input are multiples of this
+from sod_jax.matting.windows import over_window
 
 
 class Refiner(nn.Module):
     """RGB and the coarse map, all in 0..1, (N, H, W, 4) -> alpha (N, H, W), not yet clipped.
+
+    H and W are multiples of 16.
 
     Attributes:
         widths: the channels at a half, a quarter, an eighth and a sixteenth of the size.
@@ -71,8 +72,24 @@ class Refiner(nn.Module):
 @jax.jit(static_argnums=0)
 def refine_tiles(network: nn.Module, variables: Any, tiles: Array) -> Array:
     """Uint8 RGB and coarse map (N, H, W, 4) -> float32 alpha (N, H, W) in 0..1."""
+    inputs = tiles / 255
     with true_precision(jnp.float32):
-        return jnp.clip(network.apply(variables, tiles / 255), 0, 1)  # type: ignore[arg-type]
+        alpha: Any = network.apply(variables, inputs)
+    coarse = inputs[..., 3]
+    nearness = _near_outline(coarse)
+    return nearness * alpha.clip(0, 1) + (1 - nearness) * jnp.round(coarse)
+
+
+def _near_outline(coarse: Array) -> Array:
+    """1 within about 20 pixels of the outline, and 0 from about 36.
+
+    Further off, alpha is clear or solid: anything else could only be a speck or a haze.
+    """
+    count, height, width = coarse.shape
+    blocks = coarse.reshape(count, height // 8, 8, width // 8, 8).mean((2, 4))
+    most, least = (over_window(extreme, blocks, 3) for extreme in (jnp.maximum, jnp.minimum))
+    nearness = (8 * jnp.minimum(most, 1 - least)).clip(0, 1)
+    return upsample(nearness[..., None], (height, width))[..., 0]
 
 
 def to_cells(pixels: Array) -> Array:

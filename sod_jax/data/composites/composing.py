@@ -44,7 +44,7 @@ def compose(
 
     subject = dress(random, Layer(front, draw_outline(random, mask, zoom)))
     if random.random() < 0.5:
-        subject = _defocus(subject, log_uniform(random, 0.4, 2.5))
+        subject = _defocus(subject, log_uniform(random, 0.35, 3))
     alpha = ((subject.alpha - 0.004) / 0.992).clip(0, 1)
     back = _stage(random, back, subject)
     # Light mixes before the camera's curve, and an editor mixes after it.
@@ -56,7 +56,7 @@ def compose(
 
 def _any_texture(random: Random, photo: Image.Image, side: int) -> np.ndarray:
     box = box_around(random.uniform(0, photo.size), side / log_uniform(random, 0.6, 3), photo.size)
-    return np.rot90(cut(photo, box, side), random.integers(4))
+    return np.rot90(cut(photo, box, side), int(random.integers(4)))
 
 
 def _defocus(subject: Layer, sigma: float) -> Layer:

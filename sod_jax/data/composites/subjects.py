@@ -52,6 +52,8 @@ def dress(random: Random, solid: Layer) -> Layer:
         rim = np.exp(-np.maximum(distance, 0) / log_uniform(random, 0.7, 10))
         light = random.normal(0, 0.25) + 0.15 * smooth_noise(random, side, 40)
         colours = (colours + (rim * light)[..., None] * (0.25 + 0.75 * colours)).clip(0, 1)
+    if random.random() < 0.2:
+        colours = _add_trim(random, colours, distance)
     subject = Layer(colours, solid.alpha)
     if random.random() < 0.5:
         return subject
@@ -60,7 +62,7 @@ def dress(random: Random, solid: Layer) -> Layer:
     is_everywhere = random.random() < 0.7
     coated = 1 if is_everywhere else (0.5 + 3 * smooth_noise(random, side, 90)).clip(0, 1)
     base = colours + np.expand_dims(coated, -1) * (blur(colours, random.uniform(0, 3)) - colours)
-    softness = log_uniform(random, 0.7, 6)
+    softness = log_uniform(random, 0.7, 9)
     fading = (0.5 + blur(distance, 1) / (2 * softness)).clip(0, 1)
     subject = Layer(base, solid.alpha + coated * (fading - solid.alpha))
     covers = [log_uniform(random, *limits) for limits in ((0.5, 5), (0.03, 0.6), (0.1, 3))]
@@ -68,3 +70,11 @@ def dress(random: Random, solid: Layer) -> Layer:
         coat = grow_strands(random, distance, base, cover)
         subject = Layer(coat.colours, coat.alpha * coated).over(subject)
     return Layer(np.where(subject.alpha[..., None] > 1e-4, subject.colours, base), subject.alpha)
+
+
+def _add_trim(random: Random, colours: np.ndarray, distance: np.ndarray) -> np.ndarray:
+    """A band along the outline, as a frame, a hem or a drawn line is. It belongs to the subject."""
+    width = log_uniform(random, 1, 7) * (1 + 0.5 * smooth_noise(random, len(distance), 70))
+    band = (width + 0.5 - blur(distance, 0.7)).clip(0, 1)[..., None]
+    shade = random.choice([random.uniform(0, 0.25), random.uniform(0, 0.25), random.random()])
+    return (colours + band * (shade * (0.7 + 0.6 * colours) - colours)).clip(0, 1)

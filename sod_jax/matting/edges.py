@@ -1,0 +1,54 @@
+"""From a coarse map to an alpha matte: the refiner, at each of a ladder of sizes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from sod_jax.imaging.reading import Size
+from sod_jax.imaging.resizing import resize_map, shrink
+from sod_jax.levels import to_sure_levels
+from sod_jax.matting.tiles import change_alpha, find_tiles, has_outline
+
+# At about this many pixels, a network's errors are as wide as those that the refiner learnt from.
+FIRST_AREA = 400 * 300
+
+
+def first_size(size: Size, view: Size) -> Size:
+    """The size to start refining a photo at, if the model saw a part of it of the size `view`."""
+    scale = math.sqrt(FIRST_AREA / (view[0] * view[1]))
+    return size if scale > 0.8 else _scaled(size, scale)
+
+
+def refine_edges(
+    refiner: Callable[[np.ndarray], Any], photo: Image.Image, coarse: np.ndarray
+) -> np.ndarray:
+    """The uint8 alpha matte at the photo's size.
+
+    Args:
+        refiner: uint8 tiles of RGB and a map (N, H, W, 4) -> their alpha (N, H, W) in 0..1.
+        photo: at its full size.
+        coarse: a map in 0..1, of `first_size`.
+    """
+    alpha = to_sure_levels(coarse)
+    for picture in _ladder(photo, coarse.shape[::-1]):
+        alpha = resize_map(alpha, picture.size)
+        alpha = change_alpha(refiner, picture, alpha, find_tiles(alpha, has_outline))
+    return alpha
+
+
+def _ladder(photo: Image.Image, first: Size) -> list[Image.Image]:
+    """The photo at sizes from `first` to its own, each about twice the last."""
+    growth = max(photo.size) / max(first)
+    steps = max(round(math.log2(growth)), first != photo.size)
+    pictures = [photo]
+    for step in range(1, steps + 1):
+        size = first if step == steps else _scaled(photo.size, growth ** (-step / steps))
+        pictures.append(shrink(pictures[-1], size))
+    return pictures[::-1]
+
+
+def _scaled(size: Size, scale: float) -> Size:
+    return max(round(size[0] * scale), 1), max(round(size[1] * scale), 1)
