@@ -15,6 +15,7 @@ from sod_jax.models import predictor, streaming
 from sod_jax.models.loading import BUNDLED, load_weights
 from sod_jax.models.network import build_network, variable_shapes
 from sod_jax.models.weights import check_tensors
+from sod_jax.prediction.destinations import read_destination
 from sod_jax.prediction.planning import plan
 from tests.helpers import EXAMPLES, finish, pixels, save, sod, start_python
 from tests.test_images import exif
@@ -103,7 +104,7 @@ def test_every_format_derives_from_the_same_map(trained_run):
 def test_outputs_never_collide(files, inputs, expected):
     for file in files.split():
         save(PHOTO, file)
-    jobs = plan([Path(x) for x in inputs.split()], Path("out"))
+    jobs = plan([Path(x) for x in inputs.split()], read_destination("out"))
     assert sorted(str(job.output.relative_to("out")) for job in jobs) == expected.split()
 
 

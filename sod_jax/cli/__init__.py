@@ -3,7 +3,8 @@
 import click
 
 from sod_jax.cli.datasets import check, tfds
-from sod_jax.cli.models import export, layers, predict
+from sod_jax.cli.models import export, layers
+from sod_jax.cli.predicting import predict
 from sod_jax.cli.scoring import evaluate, report
 from sod_jax.cli.training import sweep, train
 from sod_jax.version import __version__

@@ -7,57 +7,7 @@ import click
 
 from sod_jax.cli import options
 from sod_jax.cli.command import Command
-from sod_jax.errors import SodError
 from sod_jax.runtime import configure
-
-
-@click.command(cls=Command)
-@click.argument("inputs", nargs=-1, required=True, type=options.PATH)
-@click.option("--out", required=True, type=options.PATH, help="The folder for the PNG files.")
-@click.option("--model", default="default", metavar="MODEL", help=options.MODEL_HELP)
-@click.option(
-    "--format",
-    "output_format",
-    type=click.Choice(["map", "mask", "cutout", "overlay"]),
-    default="map",
-    show_default=True,
-)
-@options.size
-@options.flip
-@options.precision
-@options.variant
-@options.batch_size
-@options.overwrite
-def predict(
-    inputs: tuple[Path, ...],
-    out: Path,
-    model: str,
-    output_format: str,
-    batch_size: int | None,
-    overwrite: bool,
-    **loading: Any,
-) -> None:
-    """Find the main object in photos, or in folders of photos. A rerun does only what is new."""
-    configure()
-    from sod_jax.models.loading import files_of, load
-    from sod_jax.outputs.guard import Guard
-    from sod_jax.prediction.planning import plan
-    from sod_jax.prediction.writing import write_predictions
-
-    jobs = plan(inputs, out)
-    guard = Guard([*(job.photo for job in jobs), *files_of(model)], overwrite=overwrite)
-    outcome = write_predictions(load(model, **loading), jobs, output_format, guard, batch_size)
-    current = f"; {outcome.current} were up to date" if outcome.current else ""
-    click.echo(f"wrote {outcome.written} file(s) to {out}{current}")
-    unreadable = len(jobs) - outcome.written - outcome.current - outcome.kept
-    problems = {
-        "could not be read": unreadable,
-        "got no output, since a file was kept": outcome.kept,
-    }
-    if any(problems.values()):
-        raise SodError(
-            "; ".join(f"{n} of {len(jobs)} photos {why}" for why, n in problems.items() if n)
-        )
 
 
 @click.command(cls=Command)

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import click
 
-from sod_jax.models.inference import LARGEST_SIZE, SMALLEST_SIZE
+from sod_jax.models.inference import LARGEST_SIZE, QUALITIES, SMALLEST_SIZE
 from sod_jax.runtime import PRECISIONS
 
 PATH = click.Path(path_type=Path)
 MODEL_HELP = "default, hpca, hpca-refined, center, a run folder, a weights file or hf://OWNER/REPO."
 DATA_HELP = "A dataset folder, FOLDER:SPLIT, a list file, or tfds:NAME/SPLIT."
 CONFIG_HELP = (
-    "A YAML file, or smoke, paper, fast, default, large, mobile, finetune, finetune-frozen."
+    "A YAML file, or smoke, paper, fast, default, large, mobile, finetune, refiner and more."
 )
 
 overwrite = click.option(
@@ -19,6 +19,22 @@ overwrite = click.option(
 )
 batch_size = click.option(
     "--batch-size", type=click.IntRange(1), help="Images to a device; lower it if memory runs out."
+)
+quality = click.option(
+    "--quality",
+    type=click.Choice(list(QUALITIES)),
+    help="fast is one small pass, and plain one at the model's size. fine adds a second look and "
+    "refined edges, and best a larger size and the flip.  [default: plain for maps and scores]",
+)
+empty_check = click.option(
+    "--no-empty-check",
+    "empty_check",
+    flag_value=False,
+    default=True,
+    help="Give the model's best guess even for a scene that seems to have no subject.",
+)
+refiner = click.option(
+    "--refiner", metavar="MODEL", help="An edge refiner of your own, in place of the bundled one."
 )
 size = click.option(
     "--size",

@@ -68,9 +68,12 @@ def evaluate(
     image_key: str = "image",
     mask_key: str = "mask",
     batch_size: int | None = None,
+    quality: str | None = None,
     size: int | None = None,
     flip: bool = False,
     precision: str = "auto",
+    empty_check: bool = True,
+    refiner: Location | None = None,
     variant: Location | Sequence[Location] = (),
 ) -> list[Result]:
     """Score each model, and each folder of `maps`, on each dataset.
@@ -88,13 +91,22 @@ def evaluate(
         image_key: the photo's feature in a TFDS dataset.
         mask_key: the mask's feature in a TFDS dataset.
         batch_size: images to a device.
-        size: as for `load`. Like the next three, it applies to models that are not yet loaded.
+        quality: as for `load`. Like all below, it applies to models that are not yet loaded.
+        size: as for `load`.
         flip: as for `load`.
         precision: as for `load`.
+        empty_check: as for `load`.
+        refiner: as for `load`.
         variant: as for `load`.
     """
     names, options = select_metrics(metrics), DataOptions(foreground, image_key, mask_key)
-    loading = {"size": size, "flip": flip, "precision": precision, "variant": variant}
+    loading: dict[str, Any] = {
+        "size": size,
+        "flip": flip,
+        "precision": precision,
+        "variant": variant,
+    }
+    loading |= {"quality": quality, "empty_check": empty_check, "refiner": refiner}
     comparison = open_comparison(models, data, maps, options, batch_size=batch_size, **loading)
     keep = None
     if save_maps:
@@ -135,7 +147,8 @@ def open_comparison(
     for dataset in datasets:
         if not any(source.covers(dataset) for source in sources):
             raise SodError(f"no method has a folder of maps named {dataset.name}")
-    files = files_of(*(model for _, model in labelled if not isinstance(model, Predictor)))
+    named = (model for _, model in labelled if not isinstance(model, Predictor))
+    files = files_of(*named, loading.get("refiner"))
     return Comparison(datasets, sources, [*files, *map(Path, _as_list(loading.get("variant", ())))])
 
 

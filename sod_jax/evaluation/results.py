@@ -37,7 +37,7 @@ class Result:
         per_image: each image's scores, by metric.
         resampled: each bootstrap resample's scores, by metric.
         provenance: how a model's weights came about.
-        inference: the size, the flip and the precision that a model ran with.
+        inference: the choices that a model ran with, such as its size.
         cost: a model's parameters, GFLOP and images a second, if they were measured.
         group: the name shared by runs that differ only in their seed.
         seeds: how many such runs this is the mean of.

@@ -5,7 +5,7 @@ import logging
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -158,13 +158,14 @@ def _count(
     mask = dataset.read_mask(pair)
     inside, size = mask.foreground, mask.values.shape[::-1]
     on_host = {name: function for name in metrics if (function := METRICS[name].function)}
+    geometry = cache(partial(read_geometry, pair.photo))
 
     def read(source: MapSource, entry: np.ndarray | Path) -> np.ndarray:
         levels = levels_of(entry)
         if keep:
             keep(source, dataset, pair, levels)
         if pair.photo and levels.shape != inside.shape:
-            return turn_if_stored(levels, *read_geometry(pair.photo))
+            return turn_if_stored(levels, *geometry())
         return levels
 
     maps = []

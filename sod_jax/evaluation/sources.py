@@ -1,8 +1,9 @@
 """Where a method's 8-bit maps come from: a model, or a folder."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from glob import escape as glob_escape
 from pathlib import Path
 from typing import Any, Protocol
@@ -18,10 +19,11 @@ from sod_jax.imaging.finding import by_name, find_images
 from sod_jax.imaging.maps import read_map
 from sod_jax.imaging.reading import read_photo
 from sod_jax.imaging.resizing import flatten, resize_map
-from sod_jax.levels import to_levels
 from sod_jax.models.predictor import Predictor
-from sod_jax.models.streaming import stream
+from sod_jax.models.streaming import Finding, stream
 from sod_jax.outputs.stamps import MANIFEST
+
+logger = logging.getLogger(__name__)
 
 _ALIASES = {"dutstest": "dutste", "omron": "dutomron", "msra1000": "asd", "asd1000": "asd"}
 
@@ -50,19 +52,26 @@ class PredictedMaps:
         self.model, self.name, self.batch_size = model, name or model.name, batch_size
 
     def describe(self) -> dict[str, Any]:
-        return {"provenance": self.model.provenance, "inference": asdict(self.model.inference)}
+        return {"provenance": self.model.provenance, "inference": self.model.describe()}
 
     def covers(self, dataset: Dataset) -> bool:
         return True
 
     def each(self, dataset: Dataset) -> Iterator[np.ndarray | Path]:
-        return stream(
-            self.model,
-            dataset.pairs,
-            Pair.require_photo,
-            lambda _, __, saliency: to_levels(saliency),
-            batch_size=self.batch_size,
-        )
+        def take(pair: Pair, _: Any, found: Finding) -> tuple[str, bool, np.ndarray]:
+            return pair.name, found.is_empty and self.model.inference.clear_empty, found.levels
+
+        cleared = []
+        for name, is_cleared, levels in stream(
+            self.model, dataset.pairs, Pair.require_photo, take, batch_size=self.batch_size
+        ):
+            cleared += [name] * is_cleared
+            yield levels
+        if cleared:
+            logger.warning(
+                "%s on %s: %d photo(s) seemed to have no subject, and got an empty map: %s",
+                *(self.name, dataset.name, len(cleared), some_of(cleared, 5)),
+            )
 
 
 @dataclass
@@ -149,7 +158,7 @@ def _dataset_folder(folder: Path, dataset: Dataset) -> Path | None:
 
 def _index(folder: Path, dataset: Dataset) -> Index:
     wanted = dict.fromkeys(pair.name for pair in dataset.pairs)
-    found = list(find_images(folder, arrays=True))
+    found = list(find_images(folder, also=[".npy"]))
     reports = {
         x for x in {path.parent for path in found} if x != folder and (x / MANIFEST).exists()
     }

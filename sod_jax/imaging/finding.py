@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from sod_jax.errors import SodError, some_of
@@ -25,11 +25,11 @@ def is_clutter(name: str) -> bool:
 
 
 def find_images(
-    folder: Path, *, arrays: bool = False, _parents: frozenset[Path] = frozenset()
+    folder: Path, *, also: Collection[str] = (), _parents: frozenset[Path] = frozenset()
 ) -> Iterator[Path]:
     """Every image below `folder`, known by its extension or else by its header.
 
-    With `arrays`, NumPy files count too.
+    Files with one of the extensions `also` count too.
     """
     if folder.resolve() in _parents:  # a link to a folder above
         return
@@ -44,10 +44,12 @@ def find_images(
         if is_clutter(name):
             continue
         if is_folder:
-            yield from find_images(path, arrays=arrays, _parents=_parents | {folder.resolve()})
-        elif path.suffix.lower() == ".npy":
-            yield from [path] if arrays else []
-        elif path.suffix.lower() in SUFFIXES or _has_image_header(path):
+            yield from find_images(path, also=also, _parents=_parents | {folder.resolve()})
+        elif (
+            (suffix := path.suffix.lower()) in SUFFIXES
+            or suffix in also
+            or (suffix != ".npy" and _has_image_header(path))
+        ):
             yield path
 
 

@@ -12,7 +12,14 @@ from sod_jax.runtime import describe_hardware
 
 
 def measure_cost(model: Predictor, batch_size: int | None = None) -> dict[str, Any]:
-    """Parameters, GFLOP an image and images a second, for the forward stage alone."""
+    """Parameters, GFLOP an image and images a second, for the forward stage alone.
+
+    A fine quality has only the first, since its other stages cost more or less with each photo.
+    """
+    leaves = jax.tree.leaves(model.weights and model.weights["params"])
+    size = {"parameters": sum(leaf.size for leaf in leaves)} if leaves else {}
+    if model.inference.edges:
+        return size
     shape = (model.images_in_a_batch(batch_size), model.side, model.side, 3)
     pixels = jax.device_put(np.random.default_rng(0).integers(0, 256, shape, np.uint8))
 
@@ -25,21 +32,20 @@ def measure_cost(model: Predictor, batch_size: int | None = None) -> dict[str, A
     repeats = min(max(round(0.1 / seconds(1)), 1), 50)
     speed = len(pixels) / float(np.median([seconds(repeats) for _ in range(3)]))
     cost: dict[str, Any] = {"images_per_second": speed, "hardware": describe_hardware()}
-    if model.weights:
-        parameters = sum(leaf.size for leaf in jax.tree.leaves(model.weights["params"]))
-        cost |= {"parameters": parameters, "gflop": _count_operations(model) / 1e9}
-    return cost
+    return cost | size | ({"gflop": _count_operations(model) / 1e9} if size else {})
 
 
 def _count_operations(model: Predictor) -> float:
     """Two for each multiply-add of the plain products and convolutions, whatever the device."""
+    from sod_jax.models.network import Logits
+
     plain = {}
     for (*path, name), leaf in flatten_dict(model.weights).items():
         shape = (*leaf.shape[1:], leaf.shape[0]) if name == "filters_gpu" else leaf.shape
         name = "filters" if name.startswith("filters_") else name
         plain[(*path, name)] = jax.ShapeDtypeStruct(shape, np.float32)
     forward: Any = model.stages.forward
-    in_float32 = type(forward)(forward.network, forward.model, np.float32)
+    in_float32 = Logits(forward.network, forward.model, np.float32)
     pixels = jax.ShapeDtypeStruct((1, model.side, model.side, 3), np.uint8)
     program = jax.make_jaxpr(in_float32)(unflatten_dict(plain), pixels)
     return (1 + model.inference.flip) * 2 * _multiply_adds(program.jaxpr)

@@ -7,7 +7,7 @@ from typing import Any
 
 from sod_jax.errors import SodError
 from sod_jax.models.inference import Inference
-from sod_jax.models.loading import files_of, load_network
+from sod_jax.models.loading import check_network, files_of, load_weights
 from sod_jax.models.onnx import encode_onnx
 from sod_jax.models.variants import signed
 from sod_jax.models.weights import encode_weights, rounded_to_int8
@@ -44,7 +44,11 @@ def export(
         raise SodError(f"{path} must end in .safetensors or .onnx")
     if (int8 and kind == ".onnx") or (flip and kind != ".onnx"):
         raise SodError("--int8 applies to .safetensors only, and --flip to .onnx only")
-    module, weights = load_network(model, variant, network)
+    weights = load_weights(model)
+    if weights.model.task == "edges" and kind == ".safetensors" and not size:
+        module: Any = None
+    else:
+        module, weights = check_network(model, weights, variant, network)
     stamp = Stamp(digest(weights.digest))
     Guard(files_of(model), overwrite=overwrite).require(path, stamp)
 

@@ -59,7 +59,7 @@ def look_inside(model: Predictor, image: Source, blocks: Sequence[str] | None = 
     output, logits, features = jax.device_get(run(model.weights, model.prepare(photo)[None]))
     others = output if isinstance(output, Mapping) else {}
     return Insides(
-        [model.finish(photo, head[0]) for head in logits],
+        [model.stages.finish(photo, head[0]) for head in logits],
         {name: value for name, value in others.items() if name != "logits"},
         dict(entry for name, value in features.items() for entry in _arrays(name, value)),
     )

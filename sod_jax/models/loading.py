@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sod_jax.errors import SodError
+from sod_jax.models.emptiness import EmptyCheck
 from sod_jax.models.hub import download_model
 from sod_jax.models.inference import Inference
 from sod_jax.models.predictor import Predictor
+from sod_jax.models.refiners import checked_refiner
 from sod_jax.models.training_free import (
     HPCA_CONFIGS,
     TRAINING_FREE,
@@ -32,9 +34,12 @@ BUNDLED = Path(__file__).parent.parent / "weights" / "default.safetensors"
 def load(
     model: Location = "default",
     *,
+    quality: str | None = None,
     size: int | None = None,
     flip: bool = False,
     precision: str = "auto",
+    empty_check: bool = True,
+    refiner: Location | None = None,
     variant: Location | Sequence[Location] | None = None,
     network: Any = None,
 ) -> Predictor:
@@ -43,37 +48,55 @@ def load(
     Args:
         model: "default", "hpca", "hpca-refined", "center", a run folder, RUN/best, a weights
             file, a state dict of the authors' network, or "hf://OWNER/REPO".
+        quality: "fast", "plain", "fine" or "best". By default `cutout` is fine, and `predict`
+            is plain.
         size: the side that a network sees photos at, in place of its own.
         flip: also run on the mirrored photo, and average.
         precision: "float32", "bfloat16", or "auto" for bfloat16 on accelerators only.
+        empty_check: at the fine qualities, let the bundled model give nothing for an empty scene.
+        refiner: a run folder or a weights file of your own edge refiner.
         variant: the file that a variant was trained with. Of several, the one that fits is used,
             and a model that needs none runs none.
         network: in place of a file, the Flax module, or the function that makes it.
     """
-    inference = Inference(size, flip, precision)
+    predictor = _load(model, Inference(size, flip, precision), variant, network)
+    predictor.empty_check = empty_check
+    if refiner is not None:
+        predictor.own_refiner = checked_refiner(load_weights(refiner), refiner)
+    return predictor.at(quality)
+
+
+def _load(model: Location, inference: Inference, variant: Any, network: Any) -> Predictor:
+    name = str(model)
     if model in TRAINING_FREE:
-        if size:
+        if inference.size:
             logger.warning("%s works at its own size; the size option is for networks", model)
-        name = str(model)
-        return (
-            center_predictor()
-            if name == "center"
-            else hpca_predictor(name, HPCA_CONFIGS[name], flip=flip)
-        )
+        if name == "center":
+            return center_predictor()
+        return hpca_predictor(name, HPCA_CONFIGS[name], flip=inference.flip)
     from sod_jax.models.network import network_predictor
 
-    return network_predictor(str(model), *load_network(model, variant, network), inference)
+    check = EmptyCheck.read() if model == "default" and network is None else None
+    return network_predictor(name, *load_network(model, variant, network), inference, check)
 
 
 def load_network(
     model: Location, variant: Location | Sequence[Location] | None = None, network: Any = None
 ) -> tuple["Module", "Weights"]:
     """A network, and weights that are checked to belong to it."""
+    return check_network(model, load_weights(model), variant, network)
+
+
+def check_network(
+    model: Location, weights: "Weights", variant: Any, network: Any
+) -> tuple["Module", "Weights"]:
+    """`load_network`, for weights that are already read."""
     from sod_jax.models.network import build_network, variable_shapes
     from sod_jax.models.variants import Variant, gather_variant
     from sod_jax.models.weights import check_tensors
 
-    weights = load_weights(model)
+    if weights.model.task == "edges":
+        raise SodError(f"{model} is an edge refiner, which finds no subject; give it as --refiner")
     if network is None and not weights.variant:
         stock = build_network(weights.model)
         # The tests check the bundled file, which saves every first prediction half a second.
@@ -155,9 +178,9 @@ def load_weights(model: Location) -> "Weights":
     )
 
 
-def files_of(*models: Location) -> Iterator[Path]:
+def files_of(*models: Location | None) -> Iterator[Path]:
     """The local files that models are read from, which no output may replace."""
-    for model in models:
+    for model in filter(None, models):
         path = BUNDLED if model == "default" else Path(model).expanduser()
         for part in ("checkpoints", "best") if (path / "checkpoints").is_dir() else ("",):
             yield from (path / part).rglob("*") if model not in TRAINING_FREE else ()

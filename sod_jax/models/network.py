@@ -24,6 +24,7 @@ from gcpa_jax.ops import normalize, true_precision
 from gcpa_jax.recipe import logits_of
 from sod_jax.imaging.resizing import resize_map
 from sod_jax.models.config import ModelConfig
+from sod_jax.models.emptiness import EmptyCheck, gather_clues
 from sod_jax.models.inference import Inference
 from sod_jax.models.predictor import Predictor, Stages
 from sod_jax.models.weights import Weights
@@ -85,6 +86,20 @@ class Logits:
             return self.network.apply(variables, images, **options)
 
 
+class LogitsAndClues(Logits):
+    """`Logits` of a stock network, with the clues for its check on empty scenes."""
+
+    def __call__(self, variables: Any, pixels: jax.Array) -> Any:
+        def is_backbone(module: nn.Module, _: str) -> bool:
+            return module.path == ("backbone",)
+
+        heads, kept = self.apply(
+            variables, pixels, auxiliary=False, capture_intermediates=is_backbone
+        )
+        [features] = kept["intermediates"]["backbone"]["__call__"]
+        return heads[0], gather_clues(heads[0], features[-1])
+
+
 def resize_and_squash(photo: Image.Image, logits: np.ndarray) -> np.ndarray:
     """The sigmoid through tanh, which cannot overflow, and in place, for large photos."""
     saliency = resize_map(logits, photo.size) / 2
@@ -95,11 +110,16 @@ def resize_and_squash(photo: Image.Image, logits: np.ndarray) -> np.ndarray:
 
 
 def network_predictor(
-    name: str, network: nn.Module, weights: Weights, inference: Inference
+    name: str,
+    network: nn.Module,
+    weights: Weights,
+    inference: Inference,
+    empty_check: EmptyCheck | None = None,
 ) -> Predictor:
     """Fold the weights, and lay them out for this machine."""
     dtype = compute_dtype(inference.precision)
     folded = fold(weights.variables, platform=jax.default_backend(), dtype=dtype)
-    stages = Stages(Logits(network, weights.model, dtype), resize_and_squash, 32)
-    settled = replace(inference, size=inference.size or weights.model.size, precision=dtype.name)
-    return Predictor(name, stages, settled, folded, weights.provenance, weights.digest)
+    forward = (LogitsAndClues if empty_check else Logits)(network, weights.model, dtype)
+    stages = Stages(forward, resize_and_squash, 32, weights.model.size, True, empty_check)
+    asked = replace(inference, precision=dtype.name)
+    return Predictor(name, stages, asked, folded, weights.provenance, weights.digest)

@@ -12,7 +12,7 @@ from sod_jax.data.scenes import draw_scene
 from sod_jax.errors import SodError, first_line, require
 from sod_jax.imaging.resizing import resize_photo
 from sod_jax.models.network import Logits
-from sod_jax.models.predictor import Forward, WithMirror
+from sod_jax.models.running import Forward, WithMirror
 from sod_jax.models.weights import Weights
 from sod_jax.version import SOFTWARE, __version__
 

@@ -1,44 +1,46 @@
 """A loaded model, and the stages that every photo goes through: read, prepare, forward, finish."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from copy import copy
+from dataclasses import asdict, replace
 from os import PathLike
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from PIL import Image
 
 from sod_jax.errors import SodError, explain_out_of_memory
-from sod_jax.imaging.reading import Source, read_photo
-from sod_jax.imaging.resizing import resize_photo
+from sod_jax.imaging.reading import Source, name_of, read_photo
+from sod_jax.imaging.resizing import resize_map, resize_photo
+from sod_jax.levels import to_levels
+from sod_jax.matting.edges import first_size, refine_edges
+from sod_jax.models.emptiness import EmptyCheck
 from sod_jax.models.inference import Inference
-from sod_jax.models.streaming import stream
+from sod_jax.models.refiners import LoadedRefiner, bundled_refiner
+from sod_jax.models.running import Forward, PlacedWeights, WithMirror
+from sod_jax.models.second_look import find_view, look_again
+from sod_jax.models.steadying import steady_stream
+from sod_jax.models.streaming import Finding, stream
+from sod_jax.rendering.backgrounds import open_background
+from sod_jax.rendering.formats import render
+from sod_jax.rendering.style import Style
 
-Forward = Callable[[Any, jax.Array], jax.Array]  # weights, uint8 (N, side, side, 3) -> (N, h, w)
+logger = logging.getLogger(__name__)
+
+_ADVICE = "use a smaller size, or a smaller photo"
 
 
 class Stages(NamedTuple):
     """What one kind of model does in the stages that differ between kinds."""
 
-    forward: Forward  # hashable, so that equal ones share a compilation
+    forward: Forward
     finish: Callable[[Image.Image, np.ndarray], np.ndarray]  # a photo and its output -> its map
     accelerator_batch: int  # images to a device
-
-
-@dataclass(frozen=True)
-class WithMirror:
-    """The mean of `forward` on a photo and on its mirror image."""
-
-    forward: Forward
-
-    def __call__(self, weights: Any, pixels: jax.Array) -> jax.Array:
-        both = self.forward(weights, jnp.concatenate([pixels, pixels[:, :, ::-1]]))
-        plain, mirrored = both.reshape(2, pixels.shape[0], *both.shape[1:])
-        return (plain + mirrored[:, :, ::-1]) / 2
+    size: int  # its own
+    is_network: bool = False  # so its output is logits, and it runs at any size
+    empty_check: EmptyCheck | None = None  # if set, `forward` also gives the clues for it
 
 
 class Predictor:
@@ -46,26 +48,63 @@ class Predictor:
 
     Attributes:
         name: what tables call it.
-        inference: the size, the flip and the precision that it runs with.
+        quality: the one that was asked for. With None, `cutout` is fine and all else is plain.
+        inference: all the choices that it runs with.
         provenance: how its weights came about.
         digest: differs between any two sets of weights that came from files.
         batch_size: images to a device in a stream; None suits most.
+        empty_check: whether a fine result may be cleared, if its scene seems to be empty.
     """
 
     def __init__(
         self,
         name: str,
         stages: Stages,
-        inference: Inference,
+        asked: Inference,
         weights: Any = (),
         provenance: dict[str, Any] | None = None,
         digest: str = "",
     ) -> None:
-        assert inference.size, "a predictor's size is settled when it is loaded"
-        self.name, self.stages, self.inference, self.side = name, stages, inference, inference.size
+        self.name, self.stages, self._asked = name, stages, asked
         self.provenance, self.digest = provenance or {}, digest or name
+        self.quality: str | None = None
         self.batch_size: int | None = None
-        self.weights = jax.device_put(weights, _sharding(1, PartitionSpec()))
+        self.empty_check = True
+        self.own_refiner: LoadedRefiner | None = None
+        self._placed = PlacedWeights(weights)
+
+    def at(self, quality: str | None) -> "Predictor":
+        """The same model at another quality. The two share their weights."""
+        self._asked.at(quality or "plain", self.stages.size)
+        other = copy(self)
+        other.quality = quality
+        return other
+
+    @property
+    def inference(self) -> Inference:
+        preset = self._asked.at(self.quality or "plain", self.stages.size)
+        return replace(
+            preset,
+            second_look=preset.second_look and self.stages.is_network,
+            clear_empty=preset.clear_empty and self.empty_check and bool(self.stages.empty_check),
+        )
+
+    @property
+    def side(self) -> int:
+        return self.inference.size or self.stages.size
+
+    @property
+    def weights(self) -> Any:
+        return self._placed.on_first
+
+    @property
+    def refiner(self) -> LoadedRefiner:
+        return self.own_refiner or bundled_refiner()
+
+    def describe(self) -> dict[str, Any]:
+        """`inference` as JSON values, with the digest of the refiner if it takes part."""
+        refiner = {"refiner": self.refiner.weights.digest} if self.inference.edges else {}
+        return asdict(self.inference) | refiner
 
     def predict(self, image: Source) -> np.ndarray:
         """The map of one photo: float32 (H, W) in 0..1, at its upright size.
@@ -73,10 +112,8 @@ class Predictor:
         Args:
             image: a path, encoded bytes, a binary file object, a PIL image or an RGB array.
         """
-        photo = read_photo(image)
-        with explain_out_of_memory("use a smaller size, or a smaller photo"):
-            output = np.asarray(self.forward(self.prepare(photo)[None]))[0]
-            return self.finish(photo, output)
+        with explain_out_of_memory(_ADVICE):
+            return self._find(read_photo(image), name_of(image)).saliency
 
     def predict_many(self, images: Iterable[Source]) -> Iterator[np.ndarray]:
         """`predict` for a stream of any length: batched, in order, in flat memory.
@@ -84,11 +121,50 @@ class Predictor:
         Args:
             images: an iterable of what `predict` takes, or an array (N, H, W, 3).
         """
-        is_one_array = hasattr(images, "shape") and not _is_stack(images.shape)
-        is_one = isinstance(images, str | bytes | PathLike | Image.Image) or hasattr(images, "read")
-        if is_one or is_one_array:
-            raise TypeError("predict_many takes several images; for one, call predict")
-        return stream(self, map(_snapshot, images), lambda x: x, lambda _, __, saliency: saliency)
+
+        def take(image: Source, _: Image.Image, found: Finding) -> np.ndarray:
+            return self._named_if_cleared(found, name_of(image)).saliency
+
+        return stream(self, _snapshots(images), lambda x: x, take)
+
+    def predict_frames(self, frames: Iterable[Source]) -> Iterator[np.ndarray]:
+        """`predict_many` for a video's frames: each map is steadied by its neighbours'.
+
+        Args:
+            frames: as for `predict_many`, in the order in which they are shown.
+        """
+        return steady_stream(self, _snapshots(frames), lambda x: x, lambda *x: x[-1].saliency)
+
+    def cutout(
+        self,
+        image: Source,
+        *,
+        background: Any = None,
+        crop: bool = False,
+        threshold: float | None = None,
+        clear_backdrop: bool = False,
+    ) -> Image.Image:
+        """The photo's subject, upright: transparent around it, or RGB on a background.
+
+        Args:
+            image: as for `predict`.
+            background: a colour such as "white" or (0, 177, 64), "blur", or an image.
+            crop: keep only the subject's box.
+            threshold: make the edge hard, at this share of alpha.
+            clear_backdrop: also clear enclosed areas that match a plain backdrop.
+        """
+        style = Style("cutout", open_background(background), crop, threshold, clear_backdrop)
+        model, photo = self.for_format("cutout"), read_photo(image)
+        if photo.info.pop("is_first_frame", False):
+            logger.warning("%s is animated, and only its first frame is cut out", name_of(image))
+        with explain_out_of_memory(_ADVICE):
+            return model.render(photo, model._find(photo, name_of(image)), style)
+
+    def for_format(self, output_format: str) -> "Predictor":
+        """This model at the quality that it was given, or else at the format's usual one."""
+        is_bundled = self.stages.empty_check is not None
+        is_fine = output_format == "cutout" or (is_bundled and output_format != "map")
+        return self.at(self.quality or ("fine" if is_fine else "plain"))
 
     def prepare(self, photo: Image.Image) -> np.ndarray:
         """What the model sees of a photo: uint8 (side, side, 3)."""
@@ -96,17 +172,58 @@ class Predictor:
 
     def forward(self, pixels: Any) -> jax.Array:
         """The raw output for uint8 (N, side, side, 3), on all devices if their number divides N."""
+        return self.run(pixels)[0]
+
+    def run(self, pixels: Any) -> list[jax.Array]:
+        """`forward`'s output, and after it any clues for the check on empty scenes."""
         forward = WithMirror(self.stages.forward) if self.inference.flip else self.stages.forward
-        devices = jax.local_device_count()
-        if devices == 1 or len(pixels) % devices:
-            return _forward(forward, None, self.weights, pixels)
-        by_image = _sharding(devices, PartitionSpec("images"))
-        pixels = jax.device_put(pixels, by_image)
-        return _forward(forward, by_image.mesh, self._replicated_weights, pixels)
+        return jax.tree.leaves(self._placed.run(forward, pixels))
+
+    def answer(self, pixels: Any) -> list[tuple[np.ndarray, bool]]:
+        """`forward` on the host, each output with whether its scene seems to be empty."""
+        outputs, *clues = jax.device_get(self.run(pixels))
+        check = self.stages.empty_check
+        are_empty = check(*clues).tolist() if check else [False] * len(outputs)
+        return list(zip(outputs, are_empty, strict=True))
+
+    def conclude(self, photo: Image.Image, output: np.ndarray, seems_empty: bool) -> Finding:
+        """One photo's `answer` as its map."""
+        is_empty = seems_empty and self.confirms_empty(photo)
+        if not self.inference.edges:
+            return Finding(self.stages.finish(photo, output), is_empty)
+        return self.refine(photo, self.sketch(photo, output), is_empty)
+
+    def confirms_empty(self, photo: Image.Image) -> bool:
+        """Whether a scene that seems empty also does at the size that the check was fitted at."""
+        own = self.stages.size
+        return self.side == own or self.answer(resize_photo(photo, own)[None])[0][1]
 
     def finish(self, photo: Image.Image, output: np.ndarray) -> np.ndarray:
         """One photo's raw output as its map."""
-        return self.stages.finish(photo, output)
+        return self.conclude(photo, output, False).saliency
+
+    def sketch(self, photo: Image.Image, output: np.ndarray) -> np.ndarray:
+        """The map after any second look, at about the resolution that the model saw it in."""
+        view = find_view(output, photo.size) if self.inference.second_look else None
+        size = min(photo.width, self.side), min(photo.height, self.side)
+        if self.inference.edges:
+            seen = (view[2] - view[0], view[3] - view[1]) if view else photo.size
+            size = first_size(photo.size, seen)
+        if view:
+            output = look_again(self._output_of, photo, resize_map(output, size), view)
+        return self.stages.finish(photo.resize(size, Image.Resampling.NEAREST), output)
+
+    def refine(self, photo: Image.Image, sketch: np.ndarray, is_empty: bool) -> Finding:
+        """A `sketch` as the map at the photo's size."""
+        if is_empty and self.inference.clear_empty:
+            return Finding(np.zeros(photo.size[::-1], np.uint8), is_empty)
+        if self.inference.edges:
+            return Finding(refine_edges(self.refiner, photo, sketch), is_empty)
+        return Finding(resize_map(to_levels(sketch), photo.size), is_empty)
+
+    def render(self, photo: Image.Image, found: Finding, style: Style) -> Image.Image:
+        """The finished picture. It may be drawn over the photo's own pixels."""
+        return render(photo, found.levels, style, is_matte=self.inference.edges)
 
     def images_in_a_batch(self, to_a_device: int | None = None) -> int:
         """Over all devices, for `to_a_device` or else `batch_size`, or else what suits them."""
@@ -116,9 +233,29 @@ class Predictor:
             raise SodError(f"the batch size must be at least 1, not {each}")
         return each * jax.local_device_count()
 
-    @cached_property
-    def _replicated_weights(self) -> Any:
-        return jax.device_put(self.weights, _sharding(jax.local_device_count(), PartitionSpec()))
+    def _output_of(self, photo: Image.Image) -> np.ndarray:
+        return np.asarray(self.forward(self.prepare(photo)[None]))[0]
+
+    def _find(self, photo: Image.Image, name: str) -> Finding:
+        [answer] = self.answer(self.prepare(photo)[None])
+        return self._named_if_cleared(self.conclude(photo, *answer), name)
+
+    def _named_if_cleared(self, found: Finding, name: str) -> Finding:
+        if found.is_empty and self.inference.clear_empty:
+            logger.warning(
+                "%s seems to have no subject, so its result is empty; "
+                "load the model with empty_check=False to get its best guess",
+                name,
+            )
+        return found
+
+
+def _snapshots(images: Any) -> Iterator[Source]:
+    is_one_array = hasattr(images, "shape") and not _is_stack(images.shape)
+    is_one = isinstance(images, str | bytes | PathLike | Image.Image) or hasattr(images, "read")
+    if is_one or is_one_array:
+        raise TypeError("this takes several images; for one, call predict")
+    return map(_snapshot, images)
 
 
 def _is_stack(shape: tuple[int, ...]) -> bool:
@@ -131,17 +268,3 @@ def _snapshot(image: Source) -> Source:
     if isinstance(image, str | bytes | PathLike):
         return image
     return image.read() if hasattr(image, "read") else read_photo(image).copy()
-
-
-def _sharding(devices: int, spec: PartitionSpec) -> NamedSharding:
-    return NamedSharding(Mesh(np.array(jax.local_devices()[:devices]), ("images",)), spec)
-
-
-@jax.jit(static_argnums=(0, 1))
-def _forward(forward: Any, mesh: Any, weights: Any, pixels: Any) -> jax.Array:
-    if mesh is not None:
-        specs = (PartitionSpec(), PartitionSpec("images"))
-        forward = jax.shard_map(
-            forward, mesh=mesh, in_specs=specs, out_specs=specs[1], check_vma=False
-        )
-    return forward(weights, pixels)

@@ -6,13 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from PIL import Image
 
 from sod_jax.errors import SodError, explain_out_of_memory
 from sod_jax.imaging.reading import Source, count_pixels, one_at_a_time_if_large, read_photo
+from sod_jax.levels import to_levels
 from sod_jax.parallel import WORKERS, batched, parallel_map
 
 Item = TypeVar("Item")
@@ -25,12 +26,30 @@ _BATCHES_IN_FLIGHT = 3  # one is being read, one computed and one finished
 _DEVICES = threading.Semaphore(2)
 
 
+Answer = tuple[np.ndarray, bool]  # a photo's raw output, and whether its scene seems to be empty
+
+
+class Finding(NamedTuple):
+    """What a model makes of one photo."""
+
+    values: np.ndarray  # its map, as uint8 or as float32 in 0..1
+    is_empty: bool = False  # the scene seems to have no subject
+
+    @property
+    def saliency(self) -> np.ndarray:
+        return self.values / np.float32(255) if self.values.dtype == np.uint8 else self.values
+
+    @property
+    def levels(self) -> np.ndarray:
+        return to_levels(self.values)
+
+
 class Model(Protocol):
     """The stages, as `Predictor` has them."""
 
     def prepare(self, photo: Image.Image) -> np.ndarray: ...
-    def forward(self, pixels: Any) -> Any: ...
-    def finish(self, photo: Image.Image, output: np.ndarray) -> np.ndarray: ...
+    def answer(self, pixels: Any) -> list[Answer]: ...
+    def conclude(self, photo: Image.Image, output: np.ndarray, seems_empty: bool, /) -> Any: ...
     def images_in_a_batch(self, to_a_device: int | None = None) -> int: ...
 
 
@@ -56,12 +75,13 @@ def stream(
     model: Model,
     items: Iterable[Item],
     source_of: Callable[[Item], Source],
-    consume: Callable[[Item, Image.Image, np.ndarray], Output],
+    consume: Callable[[Item, Image.Image, Any], Output],
     *,
     batch_size: int | None = None,
-    skip: Callable[[SodError], object] | None = None,
+    skip: Callable[[Item, SodError], object] | None = None,
+    conclude: Callable[[Image.Image, np.ndarray, bool], Any] | None = None,
 ) -> Iterator[Output]:
-    """Yield `consume(item, photo, map)` for each item, in order.
+    """Yield `consume(item, photo, finding)` for each item, in order.
 
     Args:
         model: a `Predictor`.
@@ -70,6 +90,7 @@ def stream(
         consume: is called on several threads.
         batch_size: images to a device, in place of the model's.
         skip: is told of each unreadable photo, which is then left out. Otherwise one is an error.
+        conclude: in place of the model's, which makes the `Finding`.
     """
     size = model.images_in_a_batch(batch_size)
     compiling, compiled = threading.Lock(), threading.Event()
@@ -84,21 +105,23 @@ def stream(
         except SodError as error:
             if skip is None:
                 raise
-            skip(error)
+            skip(entry.item, error)
             return None
         return Prepared(entry.item, photo, model.prepare(photo))
 
-    def forward(batch: list[Prepared[Item]], length: int) -> np.ndarray:
+    def forward(batch: list[Prepared[Item]], length: int) -> list[Answer]:
         pixels = np.zeros((length, *batch[0].pixels.shape), np.uint8)
         pixels[: len(batch)] = [entry.pixels for entry in batch]
         with nullcontext() if compiled.is_set() else compiling, _DEVICES:
-            outputs = np.asarray(model.forward(pixels))
+            outputs = model.answer(pixels)
             compiled.set()
         return outputs
 
-    def finish(entry: Prepared[Item], output: np.ndarray) -> Output:
+    def finish(entry: Prepared[Item], answer: Answer) -> Output:
         with one_at_a_time_if_large(entry.photo.size):
-            return consume(entry.item, entry.photo, model.finish(entry.photo, output))
+            return consume(
+                entry.item, entry.photo, (conclude or model.conclude)(entry.photo, *answer)
+            )
 
     def run(numbered: tuple[int, list[Waiting[Item]]]) -> list[Output]:
         number, waiting = numbered

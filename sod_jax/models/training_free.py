@@ -38,11 +38,11 @@ def _resize_and_stretch(photo: Image.Image, output: np.ndarray) -> np.ndarray:
 
 def hpca_predictor(name: str, config: hpca_jax.Config, *, flip: bool = False) -> Predictor:
     """HPCA with any settings."""
-    stages = Stages(_Hpca(config), _resize_and_stretch, 128)
+    stages = Stages(_Hpca(config), _resize_and_stretch, 128, config.size)
     return Predictor(name, stages, Inference(config.size, flip, "float32"))
 
 
 def center_predictor() -> Predictor:
     """The image-blind Gaussian."""
-    stages = Stages(_center, _resize_and_stretch, 128)
+    stages = Stages(_center, _resize_and_stretch, 128, 96)
     return Predictor("center", stages, Inference(96, precision="float32"))

@@ -17,6 +17,7 @@ class Verdict(Enum):
     CURRENT = "is up to date"
     INPUT = "is an input of this command, so it is never replaced; name another output"
     NOT_A_FILE = "is not a regular file; name a file to write"
+    NOT_FRAMES = "is not a folder of frames alone, so it is never replaced; name another output"
     FOREIGN = "was edited, or sod did not write it; pass --overwrite to replace it"
     OTHER = "was made for another photo, format or model; pass --overwrite to replace it"
 

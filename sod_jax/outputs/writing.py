@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import socket
 import time
 import uuid
@@ -21,17 +22,40 @@ _cleared: set[Path] = set()
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` only if the block succeeds."""
+    with _temporary_for(path) as temporary:
+        yield temporary
+        temporary.replace(path)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """`atomic`, for a new folder. All that an earlier one at `path` holds is deleted."""
+    with _temporary_for(path) as temporary, _temporary_for(path) as earlier:
+        temporary.mkdir()
+        yield temporary
+        if path.exists():
+            path.rename(earlier)
+        temporary.rename(path)
+
+
+@contextmanager
+def _temporary_for(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.parent.absolute() not in _cleared:
         clear_leftovers(path.parent)
     temporary = path.with_name(f".sod-{_HOST}-{os.getpid()}-{uuid.uuid4().hex}")
     try:
         yield temporary
-        temporary.replace(path)
     except OSError as error:
         raise SodError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
-        temporary.unlink(missing_ok=True)
+        _remove(temporary)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -46,7 +70,7 @@ def clear_leftovers(folder: Path) -> None:
     for path in folder.glob(".sod-*"):
         with suppress(OSError):  # another process may be clearing too
             if (name := _TEMPORARY.fullmatch(path.name)) and _is_abandoned(path, name):
-                path.unlink()
+                _remove(path)
 
 
 def _is_abandoned(path: Path, name: re.Match[str]) -> bool:

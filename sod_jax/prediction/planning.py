@@ -1,112 +1,126 @@
-"""Which photo goes to which file, settled before anything is written."""
+"""Which input goes to which file, settled before anything is written."""
 
+import hashlib
 import logging
-import os
-from collections import Counter
+import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from sod_jax.errors import SodError, some_of
-from sod_jax.imaging.finding import find_images, is_clutter, normal_form
+from sod_jax.imaging.finding import find_images, is_clutter
+from sod_jax.imaging.reading import Record
+from sod_jax.outputs.file_types import FILE_TYPES, PNG, FileType, require_alpha, type_of
 from sod_jax.outputs.guard import Guard, Verdict
 from sod_jax.outputs.stamps import Stamp, claims_a_stamp
+from sod_jax.prediction.destinations import STREAM, Destination
+from sod_jax.prediction.naming import Names, absolute, name_outputs
+from sod_jax.video.clips import VIDEO_SUFFIXES, Kind, kind_of
 
 logger = logging.getLogger(__name__)
+
+MOST_PIPED_BYTES = 1_000_000_000
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    photo: Path
+    source: Path | Record
     output: Path
+    file_type: FileType
+    kind: Kind = "photo"
+    is_frames: bool = False  # the output is a folder of PNG files
 
 
-def plan(inputs: Sequence[Path], out: Path) -> list[Job]:
-    """One job to a photo. No output is an input, or another photo's output."""
-    if out.exists() and not out.is_dir():
-        raise SodError(f"--out {out} is a file, not a folder")
-    photos = _gather(inputs, out)
-    if not photos:
+def plan(inputs: Sequence[Path], out: Destination, *, transparent: bool = False) -> list[Job]:
+    """One job to an input. No output is an input, or another input's output."""
+    if out.file_type and transparent:
+        require_alpha(out.file_type)
+    if STREAM in inputs:
+        return [_job_for(_read_standard_input(inputs, out), out, transparent)]
+    sources = _gather(inputs, out.path)
+    if not sources:
         raise SodError(f"found no photos in {some_of(inputs)}")
-    if any(Path(_absolute(given)) in Path(_absolute(out)).parents for given in inputs):
-        # There an output is known by its name, even if an editor has saved it without its stamp.
-        outputs = {_absolute(out / name) for name in _name_outputs(photos).values()}
-        outputs -= set(map(_absolute, inputs))
-        photos = {photo: name for photo, name in photos.items() if _absolute(photo) not in outputs}
-    jobs = [Job(photo, out / name) for photo, name in _name_outputs(photos).items()]
-    guard = Guard(photos, overwrite=True)
-    if clashes := [x.output for x in jobs if guard.judge(x.output, Stamp()) is Verdict.INPUT]:
+    jobs = {source: _job_for(source, out, transparent) for source in sources}
+    if out.is_folder:
+        outputs = _in_folder(inputs, sources, jobs, out.path)
+    elif len(sources) == 1:
+        outputs = dict.fromkeys(sources, out.path)
+    else:
+        raise SodError(
+            f"--out {out.path} takes one input, not {len(sources)}; "
+            "name a folder, and choose its files' type with --file-type"
+        )
+    guard = Guard(outputs, overwrite=True)
+    if clashes := [x for x in outputs.values() if guard.judge(x, Stamp()) is Verdict.INPUT]:
         raise SodError(f"outputs would replace the inputs {some_of(clashes)}; choose another --out")
-    return jobs
+    return [replace(jobs[source], output=output) for source, output in outputs.items()]
 
 
-def _gather(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
-    """Each photo, with its path below the input that named it."""
-    photos: dict[str, tuple[Path, Path]] = {}
+def _read_standard_input(inputs: Sequence[Path], out: Destination) -> Record:
+    if len(inputs) > 1 or out.is_folder:
+        raise SodError("standard input (-) must be the only input, and --out a file or -")
+    content = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(MOST_PIPED_BYTES + 1)
+    if not 0 < len(content) <= MOST_PIPED_BYTES:
+        raise SodError("standard input is " + ("over the limit of 1 GB" if content else "empty"))
+    return Record("standard input", lambda: content, hashlib.sha256(content).hexdigest()[:16])
+
+
+def _job_for(source: Path | Record, out: Destination, transparent: bool) -> Job:
+    """With the output's type settled. In a folder, a type that is asked for goes where it fits."""
+    kind, asked = kind_of(source), out.file_type
+    fits = {
+        "photo": asked and not asked.is_video,
+        "animation": asked and asked.name != "jpeg",
+        "video": asked and (asked.is_video or asked.name in ("png", "gif")),
+    }[kind]
+    if kind == "video" and out.path == STREAM:
+        raise SodError("a video cannot go to standard output; name a file")
+    if asked and not out.is_folder:
+        if not (fits or (kind, asked.name) == ("video", "webp")):
+            what = "a photo" if kind == "photo" else "no still photo"
+            raise SodError(f"{source} is {what}, so it cannot be written as {asked.name}")
+        return Job(source, out.path, asked, kind)
+    own = type_of(Path(source.name)) if kind == "video" else PNG
+    own = own if own and (own.is_video or kind != "video") else FILE_TYPES["mp4"]
+    file_type = asked if asked and fits else own if own.has_alpha or not transparent else PNG
+    return Job(source, out.path, file_type, kind, kind == "video" and file_type == PNG)
+
+
+def _in_folder(inputs: Sequence[Path], sources: Names, jobs: dict[Path, Job], out: Path) -> Names:
+    suffixes = {x: "" if job.is_frames else job.file_type.suffixes[0] for x, job in jobs.items()}
+    if any(absolute(given) in absolute(out).parents for given in inputs):
+        # There an output is known by its name, even if an editor has saved it without its stamp.
+        outputs = {absolute(out / name) for name in name_outputs(sources, suffixes).values()}
+        outputs -= set(map(absolute, inputs))
+        sources = {x: name for x, name in sources.items() if absolute(x) not in outputs}
+    return {source: out / name for source, name in name_outputs(sources, suffixes).items()}
+
+
+def _gather(inputs: Sequence[Path], out: Path) -> Names:
+    """Each input file, with its path below the argument that named it."""
+    sources: dict[Path, tuple[Path, Path]] = {}
     for given in inputs:
         if given.is_dir():
-            for path in _photos_in(given, out):
-                photos.setdefault(_absolute(path), (path, path.relative_to(given)))
+            for path in _sources_in(given, out):
+                sources.setdefault(absolute(path), (path, path.relative_to(given)))
         elif len(inputs) == 1 or not is_clutter(given.name):  # a shell's * matches Thumbs.db
-            photos.setdefault(_absolute(given), (given, Path(given.name)))
-    return dict(photos.values())
+            sources.setdefault(absolute(given), (given, Path(given.name)))
+    return dict(sources.values())
 
 
-def _photos_in(folder: Path, out: Path) -> list[Path]:
-    """Earlier outputs are no photos, unless the input is a folder of nothing else."""
-    images = list(find_images(folder))
-    photos = [path for path in images if not claims_a_stamp(path)]
-    if not photos and not out.resolve().is_relative_to(folder.resolve()):
-        return images
-    if len(photos) < len(images):
-        logger.info("passing over %d earlier output(s) in %s", len(images) - len(photos), folder)
-    return photos
-
-
-def _name_outputs(photos: dict[Path, Path]) -> dict[Path, Path]:
-    """The shortest names that differ, even on a disk that ignores case."""
-    relatives = _add_folders_if_needed(photos)
-    return _number_repeats(_add_extensions_if_needed(relatives))
-
-
-def _add_folders_if_needed(photos: dict[Path, Path]) -> dict[Path, Path]:
-    """With a/x.jpg and b/x.jpg as inputs, all names start below the inputs' common parent."""
-    folders = {photo: str(Path(_absolute(photo)).parent) for photo in photos}
-    folders_of_a_stem: dict[str, set[str]] = {}
-    for photo, relative in photos.items():
-        folders_of_a_stem.setdefault(_key(relative.with_suffix("")), set()).add(folders[photo])
-    if all(len(found) == 1 for found in folders_of_a_stem.values()):
-        return photos
-    root = os.path.commonpath(list(folders.values()))
-    return {photo: Path(_absolute(photo)).relative_to(root) for photo in photos}
-
-
-def _add_extensions_if_needed(relatives: dict[Path, Path]) -> dict[Path, Path]:
-    """x.jpg beside x.png gives x.jpg.png. That may meet a third name, so this repeats."""
-    names = {photo: relative.with_suffix(".png") for photo, relative in relatives.items()}
-    while True:
-        uses = Counter(map(_key, names.values()))
-        longer = {
-            x: Path(f"{relatives[x]}.png") for x, name in names.items() if uses[_key(name)] > 1
-        }
-        if longer.items() <= names.items():
-            return names
-        names |= longer
-
-
-def _number_repeats(names: dict[Path, Path]) -> dict[Path, Path]:
-    """X.jpg and x.jpg differ by case alone, so the second gives x.jpg.2.png."""
-    seen: Counter[str] = Counter()
-    numbered = {}
-    for photo, name in names.items():
-        seen[_key(name)] += 1
-        numbered[photo] = name.with_suffix(f".{n}.png") if (n := seen[_key(name)]) > 1 else name
-    return numbered
-
-
-def _absolute(path: Path) -> str:
-    return os.path.abspath(path)  # noqa: PTH100, since links must keep their own names
-
-
-def _key(path: Path) -> str:
-    return normal_form(str(path)).casefold()
+def _sources_in(folder: Path, out: Path) -> list[Path]:
+    """Earlier outputs are no inputs, unless the input is a folder of nothing else."""
+    found = list(find_images(folder, also=VIDEO_SUFFIXES))
+    videos = {path for path in found if path.suffix.lower() in VIDEO_SUFFIXES}
+    if videos and len(videos) < len(found) and not find_spec("av"):
+        logger.warning(
+            "passing over %d video(s) in %s, which need the video extra", len(videos), folder
+        )
+        found = [path for path in found if path not in videos]
+    fresh = [path for path in found if not claims_a_stamp(path)]
+    if not fresh and not out.resolve().is_relative_to(folder.resolve()):
+        return found
+    if len(fresh) < len(found):
+        logger.info("passing over %d earlier output(s) in %s", len(found) - len(fresh), folder)
+    return fresh

@@ -188,6 +188,6 @@ def _caption(results: Sequence[Result], datasets: Sequence[Result], baseline: st
             f"{baseline}, ({GAIN}) is a gain and ({LOSS}) a loss that exceeds the two deviations "
             f"together, and ({TIE}) is within them."
         )
-    if hardware := list(dict.fromkeys(x.cost["hardware"] for x in results if x.cost)):
+    if hardware := list(dict.fromkeys(x.cost["hardware"] for x in results if "hardware" in x.cost)):
         sentences.append(f"Images a second are of the network alone, on {' or '.join(hardware)}.")
     return " ".join(sentences)

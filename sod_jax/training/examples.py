@@ -15,9 +15,8 @@ from sod_jax.data.dataset import Dataset, Pair
 from sod_jax.errors import SodError, some_of
 from sod_jax.imaging.reading import Record, read_photo
 from sod_jax.imaging.resizing import resize_map, resize_photo
-from sod_jax.levels import to_levels
 from sod_jax.models.predictor import Predictor
-from sod_jax.models.streaming import stream
+from sod_jax.models.streaming import Finding, stream
 from sod_jax.parallel import parallel_map, progress
 from sod_jax.training.cache import cached_array
 
@@ -53,9 +52,9 @@ def label_photos(
 ) -> Decoded:
     """The photos, each with the teacher's map in the place of a mask."""
 
-    def example(_: Any, photo: Image.Image, saliency: np.ndarray) -> tuple[bytes, bytes]:
+    def example(_: Any, photo: Image.Image, found: Finding) -> tuple[bytes, bytes]:
         colours = resize_photo(photo, side)
-        pixels = np.dstack([colours, resize_map(to_levels(saliency), (side, side))])
+        pixels = np.dstack([colours, resize_map(found.levels, (side, side))])
         # A teacher's last digits differ between machines, and must not stop a run from resuming.
         return pixels.tobytes(), hashlib.sha256(colours.tobytes()).digest()
 
@@ -69,7 +68,7 @@ def label_photos(
     pixels, found = cached_array(
         (len(photos), side, side, 4),
         write,
-        content=[teacher.digest, asdict(teacher.inference), list(map(_stamp, photos))],
+        content=[teacher.digest, teacher.describe(), list(map(_stamp, photos))],
         slot=[origin, side, teacher.name],
         name=f"{teacher.name}'s maps",
     )

@@ -79,7 +79,7 @@ def _from_model(config: Config, init: str, variant: Variant) -> StartingPoint:
         raise SodError(needs_variant(init, weights))
     stated = config.model.model_fields_set
     model = weights.model.resized(config.model.size if "size" in stated else weights.model.size)
-    for key in sorted((stated | {"task"}) - {"positions"}):
+    for key in ("task", *sorted(stated - {"positions"})):
         wanted, found = getattr(config.model, key), getattr(model, key)
         if wanted != found:
             raise SodError(

@@ -1,0 +1,58 @@
+"""Running a network again on the part of a photo that holds a small subject."""
+
+from collections.abc import Callable
+
+import numpy as np
+from PIL import Image
+
+from sod_jax.imaging.reading import Size
+from sod_jax.imaging.resizing import resize_map
+from sod_jax.levels import to_levels
+from sod_jax.matting.boxes import Box, subject_box
+
+MARGIN = 0.2  # around the subject, as a share of its side
+LARGEST_VIEW = 0.5  # a view of more of the photo than this shows too little that is new
+WEIGHT = 0.7  # of the second logits
+_FEATHER = 0.08  # the share of a view's side over which that weight sets in
+_SMALLEST_SIDE = 48  # pixels
+
+
+def find_view(logits: np.ndarray, size: Size) -> Box | None:
+    """The box to look at again in a photo of `size`, or None if the first look was enough."""
+    if not (box := subject_box(to_levels(0.5 + logits / 4))):
+        return None
+    corners = np.reshape(box, (2, 2)) * size / logits.shape[::-1]
+    sides = corners[1] - corners[0]
+    # A long, thin subject keeps some surroundings on its narrow axis too.
+    sides = np.maximum(sides + 2 * MARGIN * np.maximum(sides, sides.max() / 2), _SMALLEST_SIDE)
+    first = np.floor(corners.mean(0) - sides / 2).clip(0, None).astype(int)
+    last = np.minimum(np.ceil(corners.mean(0) + sides / 2), size).astype(int)
+    if np.prod(last - first) >= LARGEST_VIEW * size[0] * size[1]:
+        return None
+    return int(first[0]), int(first[1]), int(last[0]), int(last[1])
+
+
+def look_again(
+    run: Callable[[Image.Image], np.ndarray], photo: Image.Image, logits: np.ndarray, view: Box
+) -> np.ndarray:
+    """`logits`, of any size, mixed within the view with what `run` gives for that part alone."""
+    scale = np.tile(np.divide(logits.shape[::-1], photo.size), 2)
+    left, top, right, bottom = np.rint(view * scale).astype(int).tolist()
+    if right == left or bottom == top:
+        return logits
+    # Through the rounded box, so that both answers lie on the same pixels.
+    part = photo.crop(tuple(np.rint((left, top, right, bottom) / scale).tolist()))
+    second = resize_map(run(part), (right - left, bottom - top))
+    height, width = logits.shape
+    weight = WEIGHT * np.outer(_ramp(top, bottom, height), _ramp(left, right, width))
+    mixed = logits.copy()
+    mixed[top:bottom, left:right] += weight * (second - logits[top:bottom, left:right])
+    return mixed
+
+
+def _ramp(start: int, stop: int, length: int) -> np.ndarray:
+    """From 0 at a view's border to 1 inside, except where that border is the photo's."""
+    places = np.arange(start, stop, dtype=np.float32) + 0.5
+    after = places - start if start > 0 else np.inf
+    before = stop - places if stop < length else np.inf
+    return np.minimum(np.minimum(after, before) / (_FEATHER * (stop - start)), np.ones_like(places))

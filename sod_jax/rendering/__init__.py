@@ -1,0 +1,1 @@
+"""The last stage: a photo and its map as a finished picture."""

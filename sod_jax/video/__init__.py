@@ -1,0 +1,1 @@
+"""Reading and writing what moves: videos, animated pictures, and folders of frames."""
