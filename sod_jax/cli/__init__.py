@@ -6,12 +6,13 @@ from sod_jax.cli.datasets import check, tfds
 from sod_jax.cli.models import export, layers
 from sod_jax.cli.predicting import predict
 from sod_jax.cli.scoring import evaluate, report
+from sod_jax.cli.serving import serve
 from sod_jax.cli.training import sweep, train
 from sod_jax.version import __version__
 
 
 @click.group(
-    commands=[predict, train, evaluate, sweep, report, check, export, layers, tfds],
+    commands=[predict, train, evaluate, serve, sweep, report, check, export, layers, tfds],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="sod-jax")
