@@ -7,6 +7,7 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from gcpa_jax.ops.batch_norm import EPSILON
+from gcpa_jax.ops.cpu_kernels import to_spectrum
 
 
 def fold(
@@ -43,4 +44,12 @@ def _fold_convolution(
     if platform == "gpu":
         filters = filters.transpose(3, 0, 1, 2)  # or cuDNN has them transposed on every call
     name = f"filters_{platform}" if platform in ("cpu", "gpu") else "filters"
-    return {name: np.ascontiguousarray(filters, dtype), "bias": np.asarray(bias, dtype)}
+    folded = {name: np.ascontiguousarray(filters, dtype), "bias": np.asarray(bias, dtype)}
+    if platform == "cpu" and dtype == np.float32 and _repays_a_spectrum(*filters.shape):
+        folded["spectrum"] = to_spectrum(folded[name])
+    return folded
+
+
+def _repays_a_spectrum(height: int, width: int, inputs: int, outputs: int) -> bool:
+    """It is four times as large as its filters, and the widest layers see only small maps."""
+    return height == width == 3 and min(inputs, outputs) >= 128 and inputs * outputs <= 768 * 256

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
-import optax
 from jax import Array
+
+if TYPE_CHECKING:  # importing it would slow the start of every prediction
+    import optax
 
 
 class Batch(NamedTuple):
@@ -38,7 +40,7 @@ class Recipe:
     network: nn.Module
     objective: Objective
     augment: Augmentation
-    optimizer: optax.GradientTransformation
+    optimizer: "optax.GradientTransformation"
 
 
 def logits_of(output: Any) -> Array:

@@ -79,6 +79,14 @@ FAST_PATHS = {
         )
         for stride in (1, 2)
     },
+    **{
+        f"{size}x{size} convolution in training, stride {stride}": (
+            partial(ops.convolve_for_training, stride=stride),
+            partial(convolve, stride=stride),
+            [(4, 18, 15, 128), (size, size, 128, 136)],
+        )
+        for size, stride in ((3, 1), (1, 1), (1, 2))
+    },
     "convolution": (ops.convolve, convolve, [(2, 9, 8, 16), (3, 3, 16, 8)]),
     "cuDNN's filter layout": (
         lambda x, filters: ops.convolve(x, filters.transpose(3, 0, 1, 2), layout="OHWI"),

@@ -13,7 +13,7 @@ from scipy import signal, special
 from gcpa_jax import Conv, ConvBN, DINOv2, GCPANet, ResNet, ops
 from gcpa_jax.folding import fold
 from gcpa_jax.ops import attention
-from gcpa_jax.ops.cpu_kernels import winograd
+from gcpa_jax.ops.cpu_kernels import to_spectrum, winograd
 from sod_jax.config import SHIPPED, load_config
 from sod_jax.models.network import build_network, variable_shapes
 from tests.fast_paths import FAST_PATHS, largest_error
@@ -75,7 +75,9 @@ def test_winograd_is_a_convolution(height, width):
     x, filters = noise(2, height, width, 3), noise(3, 3, 3, 2, seed=1)
     padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
     expected = [signal.correlate(padded, filters[None, ..., o], "valid") for o in range(2)]
-    np.testing.assert_allclose(winograd(x, filters), np.concatenate(expected, -1), atol=1e-4)
+    np.testing.assert_allclose(
+        winograd(x, to_spectrum(filters)), np.concatenate(expected, -1), atol=1e-4
+    )
 
 
 @pytest.mark.parametrize(("shape", "features"), [((2, 15, 19, 32), 5), ((1, 31, 34, 128), 130)])

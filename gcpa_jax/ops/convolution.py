@@ -8,7 +8,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from gcpa_jax.ops.cpu_kernels import depthwise, depthwise_filter_gradient, filter_gradient, winograd
+from gcpa_jax.ops.cpu_kernels import (
+    depthwise,
+    depthwise_filter_gradient,
+    filter_gradient,
+    pointwise,
+    to_spectrum,
+    winograd,
+)
 from gcpa_jax.ops.devices import replica_count
 
 
@@ -52,12 +59,21 @@ def _keep_the_gradients_order(dtype: DTypeLike, primals: Any, tangents: Any) -> 
     return _narrow(primals[0], dtype), flat.reshape(primals[0].shape)
 
 
-def convolve_on_cpu(x: Array, filters: Array, *, stride: int = 1, dilation: int = 1) -> Array:
-    """`convolve`, by Winograd's algorithm on maps large enough to repay its transforms."""
-    _, height, width, channels = x.shape
-    large = height * width >= 1024 and min(channels, filters.shape[3]) >= 128
-    if large and _is_dense_3x3(x, filters, stride, dilation):
-        return winograd(x, filters)
+def convolve_on_cpu(
+    x: Array, filters: Array, spectrum: Array | None = None, *, stride: int = 1, dilation: int = 1
+) -> Array:
+    """`convolve`, by Winograd's algorithm on maps large enough to repay its transforms.
+
+    With the filters' `spectrum` at hand, smaller maps do.
+    """
+    count, height, width, channels = x.shape
+    if _is_dense_3x3(x, filters, stride, dilation):
+        if spectrum is not None and height * width >= 256:
+            return winograd(x, spectrum)
+        if count * height * width >= 1024 and min(channels, filters.shape[3]) >= 128:
+            return winograd(x, to_spectrum(filters))
+    if filters.shape[:3] == (1, 1, channels):
+        return pointwise(x, filters, stride)
     if _is_depthwise(x, filters, dilation):
         return depthwise(x, filters, stride)
     return convolve(x, filters, stride=stride, dilation=dilation)
@@ -72,6 +88,8 @@ def convolve_for_training(x: Array, filters: Array, *, stride: int = 1, dilation
         large = x.shape[1] * x.shape[2] >= 256 and x.shape[3] >= 64
         if large and _is_dense_3x3(x, filters, stride, dilation):
             return _convolve_with_fast_gradient(x, filters)
+        if filters.shape[:3] == (1, 1, x.shape[3]):
+            return pointwise(x, filters, stride)
         if _is_depthwise(x, filters, dilation):
             return (
                 _depthwise_with_fast_gradient(x, filters)

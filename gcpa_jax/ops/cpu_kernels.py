@@ -1,6 +1,7 @@
 """Convolutions in forms that XLA runs well on a CPU. Use them through `ops`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -32,22 +33,48 @@ _OUTPUT_TRANSFORM = (
 )
 
 
+# Both axes of the filters at once. Tiles are indexed (column frequency, row frequency).
+_TO_SPECTRUM = (
+    np.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM).reshape(6, 6, 9).swapaxes(0, 1).reshape(36, 9)
+).astype(np.float32)
+
+
+def to_spectrum(filters: Any) -> Any:
+    """Filters (3, 3, C, O), from NumPy or JAX, as `winograd` takes them: (36, C, O)."""
+    spectrum = _TO_SPECTRUM.astype(filters.dtype) @ filters.reshape(9, -1)
+    return spectrum.reshape(36, *filters.shape[2:])
+
+
 @jax.jit
-def winograd(x: Array, filters: Array) -> Array:
+def winograd(x: Array, spectrum: Array) -> Array:
     """A 3x3 convolution with a quarter of the multiplications, in tiles of 4x4 outputs."""
-    count, height, width, channels = x.shape
+    count, height, width, _ = x.shape
     rows, columns = -(-height // 4), -(-width // 4)
-    x = jnp.pad(x, ((0, 0), (1, 4 * rows - height + 1), (1, 4 * columns - width + 1), (0, 0)))
-    tiles = _combine(_INPUT_TRANSFORM, [_every_fourth(x, i, rows, 1) for i in range(6)])
-    tiles = _combine(_INPUT_TRANSFORM, [_every_fourth(tiles, i, columns, 3) for i in range(6)])
-    # Tiles are indexed (column frequency, row frequency), so the filters must be too.
-    transform = np.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM).reshape(6, 6, 9)
-    spectrum = transform.swapaxes(0, 1).reshape(36, 9).astype(x.dtype) @ filters.reshape(9, -1)
-    y = tiles.reshape(36, -1, channels) @ spectrum.reshape(36, channels, -1)
+    y = _transform_tiles(_INPUT_TRANSFORM, x, margin=1) @ spectrum
     y = _combine(_OUTPUT_TRANSFORM, list(y.reshape(6, 6, count, rows, columns, -1)))
     y = _combine(_OUTPUT_TRANSFORM, list(y.swapaxes(0, 1)))
     y = y.transpose(2, 3, 0, 4, 1, 5).reshape(count, 4 * rows, 4 * columns, -1)
     return y[:, :height, :width]
+
+
+@jax.jit
+def filter_gradient(x: Array, cotangent: Array) -> Array:
+    """The gradient (3, 3, C, O) of a convolution of (N, H, W, C): `winograd`, transposed."""
+    inputs = _transform_tiles(_INPUT_TRANSFORM, x, margin=1)
+    outputs = _transform_tiles(np.transpose(_OUTPUT_TRANSFORM).tolist(), cotangent, margin=0)
+    spectrum = jnp.einsum("ftc,fto->fco", inputs, outputs)
+    return (_TO_SPECTRUM.T @ spectrum.reshape(36, -1)).reshape(3, 3, *spectrum.shape[1:])
+
+
+def _transform_tiles(matrix: Sequence[Sequence[float]], x: Array, margin: int) -> Array:
+    """`matrix` along both axes of each 4x4 tile with its margin: (36, tiles, C)."""
+    _, height, width, channels = x.shape
+    rows, columns, taps = -(-height // 4), -(-width // 4), range(4 + 2 * margin)
+    spare = (margin, 4 * rows - height + margin), (margin, 4 * columns - width + margin)
+    x = jnp.pad(x, ((0, 0), *spare, (0, 0)))
+    x = _combine(matrix, [_every_fourth(x, i, rows, 1) for i in taps])
+    x = _combine(matrix, [_every_fourth(x, i, columns, 3) for i in taps])
+    return x.reshape(36, -1, channels)
 
 
 def _every_fourth(x: Array, start: int, count: int, axis: int) -> Array:
@@ -60,21 +87,10 @@ def _combine(matrix: Sequence[Sequence[float]], parts: Sequence[Array]) -> Array
     return jnp.stack([sum(row[1:], row[0]) for row in terms])
 
 
-def filter_gradient(x: Array, cotangent: Array) -> Array:
-    """The gradient (3, 3, C, O) of a convolution of (N, H, W, C), one cached image at a time."""
-    _, height, width, channels = x.shape
-    # With both padded to the same width and flattened, each tap is one contiguous slice.
-    length = height * (width + 2) - 2
-    offsets = [row * (width + 2) + column for row in range(3) for column in range(3)]
-
-    def add(total: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
-        inputs = jnp.pad(pair[0], ((1, 1), (1, 1), (0, 0))).reshape(-1, channels)
-        outputs = jnp.pad(pair[1], ((0, 0), (0, 2), (0, 0))).reshape(length + 2, -1)
-        outputs = lax.optimization_barrier(outputs[:length].T)  # transposed once, not nine times
-        return total + jnp.stack([outputs @ inputs[i : i + length] for i in offsets]), None
-
-    zeros = jnp.zeros((9, cotangent.shape[-1], channels), x.dtype)
-    return lax.scan(add, zeros, (x, cotangent))[0].swapaxes(1, 2).reshape(3, 3, channels, -1)
+def pointwise(x: Array, filters: Array, stride: int) -> Array:
+    """A convolution with filters (1, 1, C, O), as one matrix product."""
+    x = x[:, ::stride, ::stride]
+    return (x.reshape(-1, x.shape[3]) @ filters[0, 0].astype(x.dtype)).reshape(*x.shape[:3], -1)
 
 
 def depthwise(x: Array, filters: Array, stride: int) -> Array:

@@ -1,6 +1,7 @@
 """Enlarging and pooling (N, H, W, C), in forms that XLA fuses with their neighbours."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import product
 from typing import Any
 
@@ -40,6 +41,8 @@ def _stretch(x: Array, axis: int, factor: int) -> Array:
 @jax.custom_jvp
 def max_pool(x: Array) -> Array:
     """ResNet's 3x3 pooling with stride 2, for non-negative values."""
+    if jax.default_backend() == "cpu":  # where XLA's pooling takes several times as long
+        return reduce(jnp.maximum, _window_places(x))
     # Padding comes first, because ONNX conversion drops the pooling operation's own.
     x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
     return nn.max_pool(x, window_shape=(3, 3), strides=(2, 2), padding="VALID")

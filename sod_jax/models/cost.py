@@ -16,7 +16,8 @@ def measure_cost(model: Predictor, batch_size: int | None = None) -> dict[str, A
 
     A fine quality has only the first, since its other stages cost more or less with each photo.
     """
-    leaves = jax.tree.leaves(model.weights and model.weights["params"])
+    stored = flatten_dict(model.weights["params"]) if model.weights else {}
+    leaves = [leaf for path, leaf in stored.items() if path[-1] != "spectrum"]
     size = {"parameters": sum(leaf.size for leaf in leaves)} if leaves else {}
     if model.inference.edges:
         return size

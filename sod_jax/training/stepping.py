@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -21,6 +22,7 @@ from sod_jax.training.signals import Interrupted, deferred_signals
 from sod_jax.training.starting import StartingPoint
 
 STEPS_IN_FLIGHT = 3  # measurements are read this late, so the devices never wait for the host
+_LITTLE_MEMORY = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
 Step = Callable[[TrainState, Examples], tuple[TrainState, dict[str, jax.Array]]]
 
@@ -47,7 +49,21 @@ def first_state(
 
 def steps_for_scales(recipe: Recipe, options: StepOptions, sides: Sequence[int]) -> list[Step]:
     """A step for each side. Examples come at the largest, and are shrunk after augmentation."""
-    return [make_train_step(recipe, replace(options, scale=side / max(sides))) for side in sides]
+    steps = [make_train_step(recipe, replace(options, scale=side / max(sides))) for side in sides]
+    on_one_cpu = jax.default_backend() == "cpu" and jax.device_count() == 1
+    return list(map(_in_little_memory, steps)) if on_one_cpu else steps
+
+
+def _in_little_memory(step: Any) -> Step:
+    """On a CPU, XLA otherwise starts every operation as early as it can, and keeps its result."""
+    compiled = None
+
+    def run(state: TrainState, examples: Examples) -> Any:
+        nonlocal compiled
+        compiled = compiled or step.lower(state, examples).compile(_LITTLE_MEMORY)
+        return compiled(state, examples)
+
+    return run
 
 
 def run_steps(
