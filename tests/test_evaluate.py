@@ -71,7 +71,11 @@ def test_a_model_scores_the_same_as_its_saved_maps(trained_run):
     assert direct["provenance"]["validation_pairs"] == 10
     assert all(direct[name] == saved[name] for name in [*REFERENCE, "auc", "f1", "intervals"])
     assert all(gap["interval"] == [0, 0] for gap in report["differences"])
-    assert direct["inference"] == {"size": 32, "flip": False, "precision": "float32"}
+    assert direct["inference"] == {
+        "size": 32,
+        "flip": False,
+        "precision": "float32",
+    } | dict.fromkeys(("second_look", "edges", "clear_empty"), False)
     assert (direct["resized_maps"], saved["resized_maps"]) == (1, 1)
     assert report["version"] == sod_jax.__version__
 

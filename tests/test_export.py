@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from safetensors.numpy import save_file
 
 import sod_jax
@@ -13,7 +14,7 @@ from sod_jax.data.scenes import draw_scene
 from sod_jax.imaging.resizing import resize_photo
 from sod_jax.models.loading import load_weights
 from sod_jax.models.weights import read_tensors
-from tests.helpers import assert_same_weights, sod
+from tests.helpers import EXAMPLES, assert_same_weights, sod
 
 PHOTO = draw_scene(3)[0]
 
@@ -80,6 +81,24 @@ def test_onnx_takes_any_batch_of_uint8(trained_run):
         probabilities,
         list(sod_jax.load(trained_run, size=64, flip=True).predict_many(images)),
         atol=1e-4,
+    )
+
+
+@pytest.mark.slow
+def test_int8_onnx_multiplies_in_8_bits_and_stays_close(trained_run, monkeypatch):
+    pytest.importorskip("jax2onnx")
+    import onnxruntime
+
+    sod("export", "default", "model.onnx", "--int8", "--size=224")
+    assert Path("model.onnx").stat().st_size < 40e6
+    photo = resize_photo(Image.open(EXAMPLES / "cat.jpg"), 224)
+    session = onnxruntime.InferenceSession("model.onnx")
+    [[saliency]] = session.run(["probabilities"], {"images": photo[None]})
+    assert 0 < np.abs(saliency - sod_jax.load(size=224).predict(photo)).mean() < 0.03
+    assert "has none" in sod("export", trained_run, "plain.onnx", "--int8", code=1)
+    monkeypatch.setattr("sod_jax.models.quantizing.TOLERANCE", 1e-6)
+    assert "nothing is written" in sod(
+        "export", "default", "model.onnx", "--int8", "--size=64", code=1
     )
 
 

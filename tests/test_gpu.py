@@ -60,6 +60,14 @@ def test_float32_maps_equal_the_cpus_and_bfloat16_maps_are_close():
     assert exact.mean() < narrow.mean() < 1
 
 
+def test_cutouts_equal_the_cpus():
+    arguments = ("predict", EXAMPLES, "--background=white", "--precision=float32")
+    reference = on_the_cpu(*arguments, "--out=cpu")
+    sod(*arguments, "--out=gpu")
+    finish(reference)
+    assert level_differences("cpu", "gpu").mean() < 0.1
+
+
 def test_hpca_equals_the_cpus():
     reference = on_the_cpu("predict", EXAMPLES, "--model=hpca-refined", "--out=cpu")
     sod("predict", EXAMPLES, "--model=hpca-refined", "--out=gpu")

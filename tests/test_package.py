@@ -1,9 +1,13 @@
 import os
+from pathlib import Path
 
+import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import sod_jax
-from sod_jax import runtime
+from sod_jax import programs, runtime
+from sod_jax.blas import one_blas_thread
 from tests.helpers import ROOT, finish, start_python
 
 
@@ -60,3 +64,40 @@ def test_child_processes_keep_the_users_python_path(monkeypatch, tmp_path):
     (tmp_path / "elsewhere/dependency.py").write_text("print('found')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "elsewhere"))
     assert finish(start_python("-c", "import dependency, sod_jax")) == "found\n"
+
+
+def test_a_stored_program_is_used_again_unless_it_is_damaged_or_its_code_changed(monkeypatch):
+    monkeypatch.setenv("SOD_CACHE", "cache")
+    traced = []
+
+    @programs.storable
+    def scale(factor, tree):
+        traced.append(factor)
+        return {"y": factor * tree["x"]}
+
+    def run(factor=2, size=3):
+        programs._program.cache_clear()  # as in a new process
+        with programs.stored_programs():
+            assert scale(factor, {"x": np.ones(size, np.float32)})["y"].tolist() == [factor] * size
+        return len(traced)
+
+    assert [run(), run(), run(factor=3), run(size=4), run()] == [1, 1, 2, 3, 3]
+    for path in Path("cache/traced").iterdir():
+        path.write_bytes(path.read_bytes()[:-9])
+    assert [run(), run()] == [4, 4]
+    monkeypatch.setattr(programs, "_describe_code", lambda: "edited")
+    assert run() == 5
+
+
+def test_hpca_gives_the_process_its_blas_threads_back():
+    def threads():
+        return {x["num_threads"] for x in threadpool_info() if x["user_api"] == "blas"}
+
+    import scipy.linalg  # noqa: F401
+
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        with one_blas_thread():
+            sod_jax.load("hpca").predict(np.zeros((9, 9, 3), np.uint8))
+            assert 1 in threads()
+        assert threads() == before

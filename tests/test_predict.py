@@ -71,7 +71,8 @@ def test_every_format_derives_from_the_same_map(trained_run):
     rgba[: len(rgba) // 2, :, 3] = 128
     path = save(np.rot90(rgba), "x.png", icc_profile=profile, exif=exif(6), dpi=(150, 300))
     for name in ("map", "mask", "cutout", "overlay"):
-        sod("predict", path, "--out", name, "--format", name, "--model", trained_run)
+        options = ("--format", name, "--model", trained_run, "--quality=plain")
+        sod("predict", path, "--out", name, *options)
     levels, cutout = pixels("map/x.png"), pixels("cutout/x.png")
     assert_array_equal(levels, np.rint(255 * sod_jax.load(trained_run).predict(rgba)))
     assert_array_equal(pixels("mask/x.png"), 255 * (levels >= 128))

@@ -1,5 +1,7 @@
 """What every command does around its own work."""
 
+import atexit
+import gc
 import logging
 import sys
 import warnings
@@ -22,6 +24,7 @@ class Command(click.Command):
         for name in ("absl", "asyncio"):  # Orbax logs, at length, each failure that it also raises
             logging.getLogger(name).addFilter(lambda record: not record.exc_info)
         sys.unraisablehook = _ignore_late_callbacks
+        atexit.register(gc.freeze)  # collecting garbage on the way out takes a fifth of a second
         try:
             return super().invoke(ctx)
         except MemoryError as error:

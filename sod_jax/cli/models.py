@@ -13,7 +13,9 @@ from sod_jax.runtime import configure
 @click.command(cls=Command)
 @click.argument("model")
 @click.argument("file", type=options.PATH)
-@click.option("--int8", is_flag=True, help="Store kernels in 8 bits, at a quarter of the size.")
+@click.option(
+    "--int8", is_flag=True, help="Use 8 bits: a smaller weights file, or a faster ONNX file."
+)
 @options.size
 @options.flip
 @options.variant

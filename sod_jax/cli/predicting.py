@@ -75,6 +75,7 @@ def predict(
     from sod_jax.prediction.destinations import STREAM, read_destination
     from sod_jax.prediction.planning import plan
     from sod_jax.prediction.writing import Writer
+    from sod_jax.programs import stored_programs
     from sod_jax.rendering.backgrounds import open_background
 
     looks = {key: settings.pop(key) for key in ("format", "crop", "threshold", "clear_backdrop")}
@@ -85,7 +86,8 @@ def predict(
     read += [Path(background or "").expanduser(), *files_of(model, settings["refiner"])]
     predictor = load(model, **settings).for_format(style.format)
     predictor.batch_size = batch_size
-    outcome = Writer(predictor, style, Guard(read, overwrite=overwrite)).run(jobs)
+    with stored_programs(not settings["variant"]):
+        outcome = Writer(predictor, style, Guard(read, overwrite=overwrite)).run(jobs)
 
     if destination.is_folder:
         current = f"; {outcome.current} were up to date" if outcome.current else ""

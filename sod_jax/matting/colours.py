@@ -6,7 +6,6 @@ import numpy as np
 from jax import Array
 from PIL import Image
 
-from gcpa_jax.ops import true_precision
 from sod_jax.matting.tiles import blend_tiles, find_tiles, has_outline
 from sod_jax.matting.windows import nearest_mean, over_window
 
@@ -35,7 +34,7 @@ def foreground(tiles: Array) -> Array:
     photo, alpha = planes[:, :3], planes[:, 3:]
     depth = over_window(jnp.minimum, alpha, _SPILL_REACH)
     clear, solid = (1 - alpha) ** 8 + 1e-6, depth**8
-    with true_precision(jnp.float32):
+    with jax.default_matmul_precision("highest"):
         back = nearest_mean(clear * photo, clear)
         # Far from anything solid, as among strands, this becomes the least-squares fit.
         own_light = alpha * (photo - (1 - alpha) * back)

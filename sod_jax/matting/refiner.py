@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from gcpa_jax import ConvBN
 from gcpa_jax.ops import true_precision, upsample
 from sod_jax.matting.windows import over_window
+from sod_jax.programs import storable
 
 
 class Refiner(nn.Module):
@@ -69,7 +69,7 @@ class Refiner(nn.Module):
         return x
 
 
-@jax.jit(static_argnums=0)
+@storable
 def refine_tiles(network: nn.Module, variables: Any, tiles: Array) -> Array:
     """Uint8 RGB and coarse map (N, H, W, 4) -> float32 alpha (N, H, W) in 0..1."""
     inputs = tiles / 255

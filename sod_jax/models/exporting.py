@@ -9,6 +9,7 @@ from sod_jax.errors import SodError
 from sod_jax.models.inference import Inference
 from sod_jax.models.loading import check_network, files_of, load_weights
 from sod_jax.models.onnx import encode_onnx
+from sod_jax.models.quantizing import quantize
 from sod_jax.models.variants import signed
 from sod_jax.models.weights import encode_weights, rounded_to_int8
 from sod_jax.outputs.guard import Guard
@@ -31,7 +32,7 @@ def export(
     Args:
         model: as for `load`.
         file: ends in .safetensors or .onnx.
-        int8: store a weights file's kernels in 8 bits.
+        int8: store a weights file's kernels in 8 bits, or have ONNX multiply matrices in them.
         size: the input's side, in place of the model's own.
         flip: have an ONNX graph also run on the mirrored photo, and average.
         variant: the file that a variant was trained with.
@@ -42,8 +43,8 @@ def export(
     kind = path.suffix.lower()
     if kind not in (".safetensors", ".onnx"):
         raise SodError(f"{path} must end in .safetensors or .onnx")
-    if (int8 and kind == ".onnx") or (flip and kind != ".onnx"):
-        raise SodError("--int8 applies to .safetensors only, and --flip to .onnx only")
+    if flip and kind != ".onnx":
+        raise SodError("--flip applies to .onnx only")
     weights = load_weights(model)
     if weights.model.task == "edges" and kind == ".safetensors" and not size:
         module: Any = None
@@ -55,6 +56,7 @@ def export(
     weights = replace(weights, model=weights.model.resized(inference.size or weights.model.size))
     if kind == ".onnx":
         content = encode_onnx(module, weights, flip=flip, seal=blank_seal(stamp))
+        content = quantize(content, weights.model.size) if int8 else content
     else:
         signature = signed(module, rounded_to_int8(weights) if int8 else weights).signature
         content = encode_weights(

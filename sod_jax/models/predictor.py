@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import asdict, replace
 from os import PathLike
@@ -41,6 +42,7 @@ class Stages(NamedTuple):
     size: int  # its own
     is_network: bool = False  # so its output is logits, and it runs at any size
     empty_check: EmptyCheck | None = None  # if set, `forward` also gives the clues for it
+    context: Callable[[], AbstractContextManager[Any]] = nullcontext  # to compute within
 
 
 class Predictor:
@@ -181,7 +183,8 @@ class Predictor:
 
     def answer(self, pixels: Any) -> list[tuple[np.ndarray, bool]]:
         """`forward` on the host, each output with whether its scene seems to be empty."""
-        outputs, *clues = jax.device_get(self.run(pixels))
+        with self.stages.context():
+            outputs, *clues = jax.device_get(self.run(pixels))
         check = self.stages.empty_check
         are_empty = check(*clues).tolist() if check else [False] * len(outputs)
         return list(zip(outputs, are_empty, strict=True))

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from sod_jax.programs import storable
+
 # Weights and uint8 (N, side, side, 3) -> (N, h, w), or that and further arrays (N, ...).
 # It is hashable, so that equal ones share a compilation.
 Forward = Callable[[Any, jax.Array], Any]
@@ -40,9 +42,9 @@ class PlacedWeights:
         """`forward`, on all devices if their number divides that of the images."""
         devices = jax.local_device_count()
         if devices == 1 or len(pixels) % devices:
-            return _forward(forward, None, self.on_first, pixels)
+            return _on_one(forward, self.on_first, pixels)
         by_image = _sharding(devices, PartitionSpec("images"))
-        return _forward(forward, by_image.mesh, self._on_all, jax.device_put(pixels, by_image))
+        return _on_several(forward, by_image.mesh, self._on_all, jax.device_put(pixels, by_image))
 
     @cached_property
     def _on_all(self) -> Any:
@@ -53,11 +55,13 @@ def _sharding(devices: int, spec: PartitionSpec) -> NamedSharding:
     return NamedSharding(Mesh(np.array(jax.local_devices()[:devices]), ("images",)), spec)
 
 
-@jax.jit(static_argnums=(0, 1))
-def _forward(forward: Any, mesh: Any, weights: Any, pixels: Any) -> Any:
-    if mesh is not None:
-        specs = (PartitionSpec(), PartitionSpec("images"))
-        forward = jax.shard_map(
-            forward, mesh=mesh, in_specs=specs, out_specs=specs[1], check_vma=False
-        )
+@storable
+def _on_one(forward: Forward, weights: Any, pixels: Any) -> Any:
     return forward(weights, pixels)
+
+
+@jax.jit(static_argnums=(0, 1))
+def _on_several(forward: Forward, mesh: Mesh, weights: Any, pixels: Any) -> Any:
+    specs = (PartitionSpec(), PartitionSpec("images"))
+    shared = jax.shard_map(forward, mesh=mesh, in_specs=specs, out_specs=specs[1], check_vma=False)
+    return shared(weights, pixels)

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 import hpca_jax
+from sod_jax.blas import one_blas_thread
 from sod_jax.imaging.resizing import resize_map
 from sod_jax.models.inference import Inference
 from sod_jax.models.predictor import Predictor, Stages
@@ -25,8 +26,10 @@ class _Hpca:
         return hpca_jax.saliency(pixels, self.config)
 
 
-def _center(_: Any, pixels: jax.Array) -> jax.Array:
-    return jnp.broadcast_to(hpca_jax.center(pixels.shape[1]), pixels.shape[:3])
+@dataclass(frozen=True)
+class _Center:
+    def __call__(self, _: Any, pixels: jax.Array) -> jax.Array:
+        return jnp.broadcast_to(hpca_jax.center(pixels.shape[1]), pixels.shape[:3])
 
 
 def _resize_and_stretch(photo: Image.Image, output: np.ndarray) -> np.ndarray:
@@ -38,11 +41,11 @@ def _resize_and_stretch(photo: Image.Image, output: np.ndarray) -> np.ndarray:
 
 def hpca_predictor(name: str, config: hpca_jax.Config, *, flip: bool = False) -> Predictor:
     """HPCA with any settings."""
-    stages = Stages(_Hpca(config), _resize_and_stretch, 128, config.size)
+    stages = Stages(_Hpca(config), _resize_and_stretch, 128, config.size, context=one_blas_thread)
     return Predictor(name, stages, Inference(config.size, flip, "float32"))
 
 
 def center_predictor() -> Predictor:
     """The image-blind Gaussian."""
-    stages = Stages(_center, _resize_and_stretch, 128, 96)
+    stages = Stages(_Center(), _resize_and_stretch, 128, 96)
     return Predictor("center", stages, Inference(96, precision="float32"))

@@ -82,6 +82,7 @@ def create_app(models: Mapping[str, Predictor], limits: Limits) -> FastAPI:
 
     page = StaticFiles(directory=Path(__file__).parent / "page")
     app.mount("/page", page)
+    app.mount("/photos", StaticFiles(packages=[("sod_jax", "photos")]))
 
     @app.get("/", include_in_schema=False)
     async def index(request: Request) -> Response:

@@ -7,6 +7,8 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
 from sod_jax.errors import SodError
 from sod_jax.imaging.reading import Record, open_image, read_photo
 from sod_jax.outputs.file_types import FileType

@@ -131,7 +131,7 @@ byId("files").onchange = ({ target }) => {
 };
 for (const button of document.querySelectorAll(".example")) {
   const { name } = button.dataset;
-  button.onclick = async () => add([new File([await (await fetch(`page/${name}`)).blob()], name)]);
+  button.onclick = async () => add([new File([await (await fetch(`photos/${name}`)).blob()], name)]);
 }
 document.addEventListener("paste", (event) => add(event.clipboardData.files));
 for (const type of ["dragover", "dragleave", "drop"]) {
