@@ -7,8 +7,9 @@ from pathlib import Path
 import click
 from tabulate import tabulate
 
+from benchmarks.products import Products
 from benchmarks.timing import Timing, run_python
-from benchmarks.workloads import Row, Workloads
+from benchmarks.workloads import Row
 
 GROUPS = (
     "inference",
@@ -18,6 +19,10 @@ GROUPS = (
     "scoring",
     "comparing",
     "comparing_soft",
+    "cutouts",
+    "video",
+    "service",
+    "smoke",
 )
 FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
 
@@ -44,16 +49,19 @@ def cells(row: Row) -> list[str]:
     "--data", required=True, type=FOLDER, help="A dataset of real photos, such as DUTS-TE."
 )
 @click.option("--peer", type=FOLDER, help="A checkout of the authors' GCPANet.")
+@click.option("--u2net", type=Path, help="U²-Net, as rembg's ONNX file.")
+@click.option("--isnet", type=Path, help="ISNet, as an ONNX file.")
 @click.option("--only", multiple=True, type=click.Choice(GROUPS), help="Run only these groups.")
 @click.option("--quick", is_flag=True, help="Leave out the untuned peer, and a GPU's batches of 1.")
-def main(data: Path, peer: Path | None, only: tuple[str, ...], quick: bool) -> None:
-    """Time sod-jax beside the authors' PyTorch network and PySODMetrics."""
+def main(data: Path, peer: Path | None, only: tuple[str, ...], quick: bool, **rivals: Path) -> None:
+    """Time sod-jax beside the authors' network, U²-Net, ISNet and PySODMetrics."""
     backend, devices = run_python("-m", "benchmarks.ours", "hardware").output.splitlines()[-2:]
     torch = f", torch {version('torch')}" if peer else ""
     print(f"{devices}{torch}")
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        workloads = Workloads(data, peer, Path(scratch), gpu=backend != "cpu", quick=quick)
+        given = {name: file for name, file in rivals.items() if file}
+        workloads = Products(data, peer, Path(scratch), backend != "cpu", quick, given)
         for group in only or GROUPS:
             for row in getattr(workloads, group)():
                 rows.append(cells(row))

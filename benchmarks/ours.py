@@ -13,8 +13,10 @@ from sod_jax.runtime import describe_hardware
 
 
 @click.group()
-def main() -> None:
-    sod_jax.configure()
+@click.option("--unconfigured", is_flag=True)
+def main(unconfigured: bool) -> None:
+    if not unconfigured:
+        sod_jax.configure()
 
 
 @main.command()
@@ -46,11 +48,12 @@ def weights(config: str, file: Path) -> None:
 @click.argument("model")
 @click.argument("photo")
 @click.argument("batches", type=int, nargs=-1)
-def infer(model: str, photo: str, batches: tuple[int, ...]) -> None:
+@click.option("--quality")
+def infer(model: str, photo: str, batches: tuple[int, ...], quality: str | None) -> None:
     """Seconds an image, with the batch already on the device."""
     from sod_jax.imaging.reading import read_photo
 
-    predictor = sod_jax.load(model)
+    predictor = sod_jax.load(model, quality=quality)
     image = predictor.prepare(read_photo(photo))
     for batch in batches:
         pixels = jax.device_put(np.stack([image] * batch))
@@ -68,6 +71,26 @@ def stream(model: str, folder: Path) -> None:
     start = time.perf_counter()
     count = sum(1 for _ in predictor.predict_many(photos))
     print("seconds", (time.perf_counter() - start) / count)
+
+
+@main.command()
+@click.argument("output_format")
+@click.argument("folder", type=Path)
+@click.argument("out", type=Path)
+def files(output_format: str, folder: Path, out: Path) -> None:
+    """Seconds for each photo in turn, from file to file, by the code of `sod predict`."""
+    from sod_jax.outputs.guard import Guard
+    from sod_jax.prediction.destinations import read_destination
+    from sod_jax.prediction.planning import plan
+    from sod_jax.prediction.writing import Writer
+    from sod_jax.rendering.style import Style
+
+    model = sod_jax.load().for_format(output_format)
+    writer = Writer(model, Style(output_format), Guard(overwrite=True))
+    for path in sorted(folder.iterdir()):
+        start = time.perf_counter()
+        writer.run(plan([path], read_destination(str(out))))
+        print("seconds", time.perf_counter() - start)
 
 
 if __name__ == "__main__":

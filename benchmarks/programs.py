@@ -23,8 +23,11 @@ import sod_jax
 from gcpa_jax.folding import fold
 from gcpa_jax.ops import REPLICAS, devices
 from gcpa_jax.step import Examples, TrainState, make_train_step
+from sod_jax.matting.colours import foreground
+from sod_jax.matting.motion import find_motion
+from sod_jax.matting.refiner import refine_tiles
 from sod_jax.metrics import image_scores, tally
-from sod_jax.models.network import Logits
+from sod_jax.models.network import Logits, LogitsAndClues
 from sod_jax.models.variants import Variant
 from sod_jax.runtime import compute_dtype
 from sod_jax.training.recipes import build_recipe, step_options
@@ -52,24 +55,38 @@ def _start(name: str, *overrides: str) -> tuple[Any, StartingPoint]:
     return config, find_start(config, Variant())
 
 
-def _inference(name: str, *overrides: str) -> Any:
-    _, start = _start(name, *overrides)
+def _inference(name: str, kind: type[Logits] = Logits) -> Any:
+    _, start = _start(name)
     variables = jax.tree.map(lambda x: np.ones(x.shape, x.dtype), start.shapes)
     folded = fold(variables, platform="gpu", dtype=compute_dtype())
-    forward = jax.jit(Logits(start.network, start.model, compute_dtype()))
+    forward = jax.jit(kind(start.network, start.model, compute_dtype()))
     return forward.lower(*_on_card((folded, _pixels(32, start.model.size, start.model.size, 3))))
 
 
 def _training(name: str, *overrides: str) -> Any:
     config, start = _start(name, *overrides)
     recipe, side = build_recipe(config, start, Variant(), 1000), start.model.size
-    step: Any = make_train_step(recipe, step_options(config, start.model), _CARDS)
+    options = step_options(config, start.model)
+    step: Any = make_train_step(recipe, options, _CARDS)
     moments = jax.eval_shape(recipe.optimizer.init, start.shapes["params"])
     state = TrainState(
         np.int32(0), start.shapes, moments, start.shapes if config.optimizer.ema else None
     )
-    examples = Examples(_pixels(1, config.accumulate, config.batch_size, side, side, 4))
+    examples = Examples(
+        _pixels(1, config.accumulate, config.batch_size, side, side, 4 + len(options.targets))
+    )
     return step.lower(_on_card(state), _on_card(examples, REPLICAS))
+
+
+def _refiner() -> Any:
+    _, start = _start("refiner")
+    folded = fold(jax.tree.map(lambda x: np.ones(x.shape, x.dtype), start.shapes), platform="gpu")
+    refine = jax.jit(partial(refine_tiles, start.network))
+    return refine.lower(*_on_card((folded, _pixels(64, 128, 128, 4))))
+
+
+def _on_pixels(function: Any, *shapes: tuple[int, ...]) -> Any:
+    return function.lower(*_on_card([_pixels(*shape) for shape in shapes]))
 
 
 def _hpca() -> Any:
@@ -83,7 +100,7 @@ def _scorer() -> Any:
 
 
 PROGRAMS: dict[str, Callable[[], Any]] = {
-    "default-inference": partial(_inference, "default"),
+    "default-inference": partial(_inference, "default", LogitsAndClues),
     "paper-inference": partial(_inference, "paper"),
     "paper-step": partial(_training, "paper"),
     "default-step": partial(_training, "default"),
@@ -101,6 +118,10 @@ PROGRAMS: dict[str, Callable[[], Any]] = {
         f"{name}-step": partial(_training, "fast", f"model.backbone={name}")
         for name in ("convnext-tiny", "swin-tiny", "pvtv2-b2")
     },
+    "refiner": _refiner,
+    "refiner-step": partial(_training, "refiner"),
+    "foreground-colours": partial(_on_pixels, foreground, (64, 128, 128, 4)),
+    "motion": partial(_on_pixels, find_motion, (128, 128, 3), (128, 128, 3)),
     "hpca": _hpca,
     "scorer": _scorer,
 }

@@ -72,6 +72,17 @@ def infer(peer: Peer, batches: tuple[int, ...]) -> None:
 
 
 @main.command()
+@click.argument("file")
+@click.pass_obj
+def export(peer: Peer, file: str) -> None:
+    """Write the network as ONNX, with only the head that inference needs."""
+    network = peer.network.eval()
+    all_heads = network.forward
+    network.forward = lambda images: all_heads(images)[0]
+    torch.onnx.export(network, (peer.images(1, 320),), file, dynamo=False)
+
+
+@main.command()
 @click.argument("batch", type=int)
 @click.pass_obj
 def train(peer: Peer, batch: int) -> None:

@@ -4,12 +4,12 @@ import json
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import cycle, islice
 from pathlib import Path
 
 from PIL import Image
 
+from benchmarks.engines import ENGINES
 from benchmarks.timing import Timing, run_python
 from sod_jax.data.opening import open_dataset
 
@@ -33,13 +33,22 @@ class Workloads:
         batches = ((32,) if self.quick else (32, 1)) if self.gpu else (1,)
         photo = next(self._link("images", 1).iterdir())
         peers = {form: self._torch(form, "infer", *batches) for form in self._forms}
-        for name in ("paper", "fast", "default"):
-            ours = self._ours("infer", self._model(name), photo, *batches)
+        engines = {}
+        if self.peer and not self.gpu:
+            self._torch("released", "export", file := self.scratch / "authors.onnx")
+            engines = self._in_engines(file, "float32", 1, 3, 320, 320)
+        for name, *options in (("paper",), ("fast",), ("default", "--quality=fast"), ("default",)):
+            ours = self._ours("infer", self._model(name), photo, *batches, *options)
+            label = " ".join([name, *options])
             for index, batch in enumerate(batches):
                 theirs = {f"PyTorch {form}": x.reported(index) for form, x in peers.items()}
-                yield Row(
-                    f"`{name}` inference, batch {batch}, an image", ours.reported(index), theirs
-                )
+                work = f"`{label}` inference, batch {batch}, an image"
+                yield Row(work, ours.reported(index), theirs | engines)
+        for options in () if self.gpu else ([], ["--int8"]):
+            self._sod("export", "default", file := self.scratch / "default.onnx", *options)
+            engines = self._in_engines(file, "uint8", 1, 384, 384, 3)
+            work = " ".join(["`default` against its own ONNX file", *options])
+            yield Row(work, ours.reported(), engines)
         batch = 128 if self.gpu else 8
         ours = self._ours("infer", "hpca", photo, batch).reported()
         yield Row(f"`hpca`, batch {batch}, an image", ours)
@@ -71,7 +80,7 @@ class Workloads:
                 self._link("images", count),
                 self._link("images", 1000),
             ),
-            "eight 12-megapixel photos": (self._large, self._large),
+            "eight 12-megapixel photos": (self._enlarged(4000, 3000, count=8),) * 2,
         }
         for label, (photos, for_hpca) in cases.items():
             out = self.scratch / "out"
@@ -96,6 +105,8 @@ class Workloads:
             yield Row(f"API, `{model}`, one photo", run_python("-c", code, env=self._env(cache)))
             ours = self._ours("stream", model, photos, cache=cache).reported()
             yield Row(f"API, `{model}`, `predict_many` from files, an image", ours)
+        ours = self._ours("--unconfigured", "stream", "hpca", self._link("images", 1000))
+        yield Row("The same without `configure()`", ours.reported())
 
     def evaluation(self) -> Iterator[Row]:
         everything = len(open_dataset(self.data))
@@ -155,12 +166,11 @@ class Workloads:
     def _forms(self) -> tuple[str, ...]:
         return (("tuned",) if self.quick else ("released", "tuned")) if self.peer else ()
 
-    @cached_property
-    def _large(self) -> Path:
-        folder = self.scratch / "large"
-        folder.mkdir()
-        for path in self._link("images", 8).iterdir():
-            Image.open(path).resize((4000, 3000)).save(folder / path.name, quality=92)
+    def _enlarged(self, width: int, height: int, count: int = 6) -> Path:
+        folder = self.scratch / f"{count}-{width}-wide"
+        folder.mkdir(exist_ok=True)
+        for path in self._link("images", count).iterdir():
+            Image.open(path).resize((width, height)).save(folder / path.name, quality=92)
         return folder
 
     def _link(self, kind: str, count: int, repeating: int | None = None) -> Path:
@@ -188,6 +198,12 @@ class Workloads:
 
     def _ours(self, *arguments: object, cache: str = "cache") -> Timing:
         return run_python("-m", "benchmarks.ours", *arguments, env=self._env(cache))
+
+    def _engine(self, *arguments: object) -> Timing:
+        return run_python("-m", "benchmarks.engines", *arguments)
+
+    def _in_engines(self, file: Path, *pixels: object) -> dict[str, Timing]:
+        return {k: self._engine(x, file, "infer", *pixels).reported() for k, x in ENGINES.items()}
 
     def _torch(self, *arguments: object) -> Timing:
         return run_python("-m", "benchmarks.torch_peer", self.peer, *arguments)
