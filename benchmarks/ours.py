@@ -85,7 +85,7 @@ def files(output_format: str, folder: Path, out: Path) -> None:
     from sod_jax.prediction.writing import Writer
     from sod_jax.rendering.style import Style
 
-    model = sod_jax.load().for_format(output_format)
+    model = sod_jax.load().for_style(Style(output_format))
     writer = Writer(model, Style(output_format), Guard(overwrite=True))
     for path in sorted(folder.iterdir()):
         start = time.perf_counter()

@@ -68,10 +68,12 @@ def test_clearing_the_backdrop_opens_a_ring_but_not_a_glint():
 
 def test_the_default_quality_follows_the_format_and_the_model(model):
     formats = ("map", "mask", "overlay", "cutout")
-    assert [model.for_format(x).quality for x in formats] == ["plain", "fine", "fine", "fine"]
-    assert [sod_jax.load("hpca").for_format(x).quality for x in formats] == ["plain"] * 3 + ["fine"]
+    assert [model.for_style(Style(x)).quality for x in formats] == ["plain", "fine", "fine", "fine"]
+    assert [sod_jax.load("hpca").for_style(Style(x)).quality for x in formats] == ["plain"] * 3 + [
+        "fine"
+    ]
     assert [model.at(x).side for x in ("fast", "plain", "fine", "best")] == [224, 384, 384, 448]
-    assert model.at("plain").for_format("cutout").inference == model.inference
+    assert model.at("plain").for_style(Style("cutout")).inference == model.inference
     assert sod_jax.load("center", quality="best").side == 96
     assert sod_jax.load("hpca", quality="fast").side == sod_jax.load("hpca").side
     with pytest.raises(sod_jax.SodError, match="quality must be one of"):

@@ -17,7 +17,7 @@ from sod_jax.data.scenes import draw_scene
 from sod_jax.matting import tiles
 from sod_jax.matting.boxes import subject_box
 from sod_jax.matting.colours import unmix_colours
-from sod_jax.matting.edges import first_size, refine_edges
+from sod_jax.matting.edges import first_size, refine_edges, settle_doubts
 from sod_jax.models.loading import load_weights
 from sod_jax.models.refiners import BUNDLED_REFINER, bundled_refiner, checked_refiner
 from sod_jax.models.second_look import WEIGHT, find_view, look_again
@@ -82,6 +82,12 @@ def test_only_tiles_near_the_outline_are_refined():
     alpha = refine_edges(unchanged, photo, disc(300, 400, 100))
     assert np.abs(alpha / 255 - disc(2400, 3200, 800)).mean() < 0.003
     assert sum(seen) < 0.3 * len(tiles.find_tiles(alpha, lambda _: True))
+
+
+def test_doubtful_islands_and_holes_are_settled_and_clear_ones_stay():
+    row = np.uint8([[0, 150, 0, 90, 255, 120, 255, 30, 255, 90, 0, 220, 0]])
+    assert settle_doubts(row).tolist() == [[0, 0, 0, 90, 255, 255, 255, 30, 255, 90, 0, 220, 0]]
+    assert settle_doubts(row[:, :3]).tolist() == [[0, 150, 0]]  # a best guess is all there is
 
 
 def test_the_bundled_refiner_moves_a_coarse_edge_onto_the_true_one():

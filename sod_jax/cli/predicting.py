@@ -84,7 +84,7 @@ def predict(
     jobs = plan(inputs, destination, transparent=style.is_transparent)
     read = [job.source for job in jobs if isinstance(job.source, Path)]
     read += [Path(background or "").expanduser(), *files_of(model, settings["refiner"])]
-    predictor = load(model, **settings).for_format(style.format)
+    predictor = load(model, **settings).for_style(style)
     predictor.batch_size = batch_size
     with stored_programs(not settings["variant"]):
         outcome = Writer(predictor, style, Guard(read, overwrite=overwrite)).run(jobs)

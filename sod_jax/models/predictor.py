@@ -71,7 +71,7 @@ class Predictor:
         self.provenance, self.digest = provenance or {}, digest or name
         self.quality: str | None = None
         self.batch_size: int | None = None
-        self.empty_check = True
+        self.empty_check, self.clears_backdrop = True, False
         self.own_refiner: LoadedRefiner | None = None
         self._placed = PlacedWeights(weights)
 
@@ -156,17 +156,19 @@ class Predictor:
             clear_backdrop: also clear enclosed areas that match a plain backdrop.
         """
         style = Style("cutout", open_background(background), crop, threshold, clear_backdrop)
-        model, photo = self.for_format("cutout"), read_photo(image)
+        model, photo = self.for_style(style), read_photo(image)
         if photo.info.pop("is_first_frame", False):
             logger.warning("%s is animated, and only its first frame is cut out", name_of(image))
         with explain_out_of_memory(_ADVICE):
             return model.render(photo, model._find(photo, name_of(image)), style)
 
-    def for_format(self, output_format: str) -> "Predictor":
+    def for_style(self, style: Style) -> "Predictor":
         """This model at the quality that it was given, or else at the format's usual one."""
         is_bundled = self.stages.empty_check is not None
-        is_fine = output_format == "cutout" or (is_bundled and output_format != "map")
-        return self.at(self.quality or ("fine" if is_fine else "plain"))
+        is_fine = style.format == "cutout" or (is_bundled and style.format != "map")
+        other = self.at(self.quality or ("fine" if is_fine else "plain"))
+        other.clears_backdrop = style.clear_backdrop
+        return other
 
     def prepare(self, photo: Image.Image) -> np.ndarray:
         """What the model sees of a photo: uint8 (side, side, 3)."""
@@ -221,7 +223,8 @@ class Predictor:
         if is_empty and self.inference.clear_empty:
             return Finding(np.zeros(photo.size[::-1], np.uint8), is_empty)
         if self.inference.edges:
-            return Finding(refine_edges(self.refiner, photo, sketch), is_empty)
+            alpha = refine_edges(self.refiner, photo, sketch, clears_backdrop=self.clears_backdrop)
+            return Finding(alpha, is_empty)
         return Finding(resize_map(to_levels(sketch), photo.size), is_empty)
 
     def render(self, photo: Image.Image, found: Finding, style: Style) -> Image.Image:

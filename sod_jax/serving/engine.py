@@ -24,11 +24,8 @@ class Task:
     result: Future[Any] = field(default_factory=Future)  # cancel it to skip the task
 
     def runs_with(self, other: "Task") -> bool:
-        mine, theirs = self.model, other.model
-        return mine.weights is theirs.weights and (mine.stages, mine.inference) == (
-            theirs.stages,
-            theirs.inference,
-        )
+        mine, theirs = ((x.inference, x.clears_backdrop) for x in (self.model, other.model))
+        return mine == theirs and self.model.stages is other.model.stages
 
 
 class Engine:
