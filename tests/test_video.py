@@ -259,3 +259,69 @@ def test_animations_in_folders_and_their_refusals(monkeypatch):
     assert "leave out --crop" in predict("in/a.gif", "--out=a.png", "--crop", code=1)
     monkeypatch.setattr("sod_jax.video.animations.MOST_PIXELS", 10_000)
     assert "write a video" in sod("predict", "in", "--out=big", "--model=center", code=1)
+
+
+def test_tags_survive_transparency_and_oblong_pixels_are_never_lost():
+    tags = {"color_primaries": 9, "color_trc": HLG, "colorspace": 9, "color_range": 1}
+    make_video("in.mp4", "libx265", "yuv420p10le", tags=tags)
+    for name in ("cut.mov", "cut.webm"):
+        predict("in.mp4", "--out", name, "--format=cutout", *QUICK)
+        predict(name, f"--out={name}.mp4", "--background=white", *QUICK)
+        with av.open(f"{name}.mp4") as container:
+            frame = next(container.decode(video=0))
+        assert {key: getattr(frame, key) for key in tags} == tags
+        assert_allclose(frame.to_ndarray(format="rgb24")[0, 0], 191, atol=6)
+    make_video("oblong.mp4", tags={"sample_aspect_ratio": Fraction(4, 3)})
+    for name in ("out.webm", "out.gif"):
+        predict("oblong.mp4", "--out", name)
+        assert frames_of(name)[0].shape[1:3] == (64, 128)
+
+
+def test_recordings_without_an_index_work_whole_and_are_refused_cut():
+    make_video("live.webm", "libvpx-vp9", times=[0, 33, 33, 66], muxing={"live": "1"})
+    predict("live.webm", "--out=out.gif", "--format=overlay")
+    assert [x.info["duration"] for x in ImageSequence.Iterator(Image.open("out.gif"))] == [
+        30,
+        40,
+        30,
+    ]
+    make_video("parts.mp4", muxing={"movflags": "frag_every_frame+empty_moov"})
+    predict("parts.mp4", "--out=out.mp4")
+    live, parts, gif = (Path(x).read_bytes() for x in ("live.webm", "parts.mp4", "out.gif"))
+    for content in (live[:-9], parts[: parts.rindex(b"mdat") - 4], gif[:-1]):
+        Path("cut").write_bytes(content)
+        assert "cut short" in predict("cut", "--out=cut.mp4", code=1)
+
+
+def test_a_fast_clip_gives_a_gif_that_browsers_do_not_slow():
+    make_video("in.mp4", times=range(0, 200, 8))
+    predict("in.mp4", "--out=out.gif", "--format=overlay")
+    durations = [x.info["duration"] for x in ImageSequence.Iterator(Image.open("out.gif"))]
+    assert min(durations) == 20
+    assert sum(durations) == pytest.approx(210, abs=20)
+
+
+def test_a_videos_output_never_takes_the_place_of_other_files():
+    make_video("in/clip.mp4")
+    save(PHOTO, "in/clip/000900.jpg")
+    command = ("in", "--out=out", "--format=cutout", *QUICK, "--overwrite")
+    predict(*command)
+    assert {"clip/000900.png", "clip.sod/000000.png"} < set(written())
+    Path("out/clip.sod/.notes").write_text("mine")
+    assert "never replaced" in predict(*command, code=1)
+    predict("in", "--out=in")
+    assert Path("in/clip.sod.mp4").exists()
+
+
+def test_sound_that_an_edit_list_hides_stays_hidden():
+    make_video("whole.mp4", sound="aac")
+    with av.open("whole.mp4") as source, av.open("in.mp4", "w") as output:
+        targets = [output.add_stream_from_template(x) for x in source.streams]
+        for packet in filter(lambda x: x.size, source.demux()):
+            if packet.stream.type == "audio":
+                packet.pts = packet.dts = packet.pts - 24000
+            packet.stream = targets[packet.stream.index]
+            output.mux(packet)
+    predict("in.mp4", "--out=out.mkv")
+    assert frames_of("out.mkv")[1][0] <= 50
+    assert len(sound_of("out.mkv")) < 28000

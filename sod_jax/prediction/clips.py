@@ -32,6 +32,9 @@ def write_clip(model: Predictor, job: Job, style: Style, stamp: Stamp) -> int:
     empty: list[None] = []
     with _open(job) as clip:
         style = _fit_to_colours(clip, job, style)
+        kind = job.file_type.name
+        if not (kind in ("mp4", "mov") or (kind == "mkv" and not style.is_transparent)):
+            clip = clip.with_square_pixels()  # since VP9 and pictures have no others
         if style.is_exact:  # a map's levels are no colours
             clip = replace(clip, colours=BT709, is_deep=False)
         with closing(_draw(model, clip, style, lambda: empty.append(None))) as drawn:
@@ -60,12 +63,11 @@ def _open(job: Job) -> AbstractContextManager[Clip]:
 def _fit_to_colours(clip: Clip, job: Job, style: Style) -> Style:
     """Refuse what the output's type would show wrongly, and match a background to the clip."""
     is_high_range = clip.colours.transfer in (PQ, HLG) and not style.is_exact
-    losses = {"high dynamic range": is_high_range, "oblong pixels": clip.pixel_shape != 1}
-    for loss, applies in losses.items():
-        if applies and not job.file_type.is_video:
-            raise SodError(
-                f"{clip.name} has {loss}, which {job.file_type.name} cannot keep; write mov or webm"
-            )
+    if is_high_range and not job.file_type.is_video:
+        raise SodError(
+            f"{clip.name} has a high dynamic range, which {job.file_type.name} cannot keep; "
+            "write mov or webm"
+        )
     if is_high_range and isinstance(style.background, Picture):
         picture = to_high_range(style.background.in_profile(None), clip.colours.transfer)
         return replace(style, background=Picture(picture))

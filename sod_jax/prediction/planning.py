@@ -89,6 +89,12 @@ def _job_for(source: Path | Record, out: Destination, transparent: bool) -> Job:
 
 def _in_folder(inputs: Sequence[Path], sources: Names, jobs: dict[Path, Job], out: Path) -> Names:
     suffixes = {x: "" if job.is_frames else job.file_type.suffixes[0] for x, job in jobs.items()}
+    folders = {parent for relative in sources.values() for parent in relative.parents}
+    for source, job in jobs.items():
+        # Frames need a folder to themselves, and a video beside its input another name.
+        plain = sources[source].with_suffix(suffixes[source])
+        if job.kind == "video" and (plain in folders or absolute(out / plain) == absolute(source)):
+            suffixes[source] = f".sod{suffixes[source]}"
     if any(absolute(given) in absolute(out).parents for given in inputs):
         # There an output is known by its name, even if an editor has saved it without its stamp.
         outputs = {absolute(out / name) for name in name_outputs(sources, suffixes).values()}

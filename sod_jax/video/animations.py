@@ -14,11 +14,11 @@ from sod_jax.imaging.reading import Record, open_image, read_photo
 from sod_jax.outputs.file_types import FileType
 from sod_jax.outputs.pictures import for_gif, pillow_options, require_fit
 from sod_jax.outputs.stamps import Stamp, sealed, sealed_png
-from sod_jax.video.clips import Clip, Frame
+from sod_jax.video.clips import Clip, Frame, open_bytes
 
 MOST_PIXELS = 250_000_000  # over all frames of one output, since Pillow holds them together
 _MILLISECOND = Fraction(1, 1000)
-_UNSTATED = 100  # milliseconds, for which browsers show a frame that has no duration
+_TOO_SHORT, _UNSTATED = 10, 100  # browsers show a frame of up to 10 milliseconds for 100
 
 
 @contextmanager
@@ -30,6 +30,10 @@ def open_animation(source: Path | Record) -> Iterator[Clip]:
         plays = image.info.get("loop", 1)
         if image.format == "GIF" and image.info.get("loop"):  # it counts the repeats
             plays += 1
+        is_gif = image.format == "GIF"
+    with open_bytes(source) as file:  # a GIF has no count of its frames, only an end mark
+        if is_gif and not file.read().rstrip(b"\0\r\n ").endswith(b";"):
+            raise SodError(f"{source} is cut short: it has no end mark")
     first = read_photo(source)
     frames = _read_frames(source, numbers)
     with ExitStack() as cleanup:
@@ -41,7 +45,7 @@ def open_animation(source: Path | Record) -> Iterator[Clip]:
             first.size,
             _MILLISECOND,
             Fraction(25),
-            plays,
+            0 if plays > 65535 else plays,
             has_alpha=first.has_transparency_data,
         )
 
@@ -53,7 +57,8 @@ def _read_frames(source: Path | Record, numbers: range) -> Any:
         for number in numbers:
             image.seek(number)
             picture = read_photo(image)
-            duration = (round(image.info.get("duration", 0)) or _UNSTATED) * _MILLISECOND
+            stated = round(image.info.get("duration", 0))
+            duration = (stated if stated > _TOO_SHORT else _UNSTATED) * _MILLISECOND
             yield Frame(picture, start, duration)
             start += duration
 
@@ -65,17 +70,21 @@ def encode_animation(
     require_fit(clip.size, file_type)
     step = 10 if file_type.name == "gif" else 1  # milliseconds
     images: list[Image.Image] = []
-    durations = []
+    durations: list[int] = []
     for frame in frames:
         if max(clip.count, len(images) + 1) * clip.size[0] * clip.size[1] > MOST_PIXELS:
             raise SodError(
                 f"an animation may have {MOST_PIXELS // 10**6} megapixels over all its frames; "
                 "write a video, such as --out out.webm"
             )
-        images.append(for_gif(frame.image) if file_type.name == "gif" else frame.image)
         # Each time is rounded, and not each duration, so that the errors do not add up.
         start, end = (round(1000 * x / step) for x in (frame.start, frame.start + frame.duration))
-        durations.append(step * (end - start))
+        if durations and durations[-1] <= _TOO_SHORT:
+            durations[-1] += step * (end - start)
+        else:
+            images.append(for_gif(frame.image) if file_type.name == "gif" else frame.image)
+            durations.append(step * (end - start))
+    durations[-1] = max(durations[-1], _TOO_SHORT + step)
     if file_type.name != "gif":  # a GIF's first frame may have a mode of its own
         images = [x if x.mode == images[-1].mode else x.convert(images[-1].mode) for x in images]
 

@@ -1,7 +1,7 @@
 """What videos and animated pictures have in common, and telling them from photos."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from io import BytesIO
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from sod_jax.errors import SodError
-from sod_jax.imaging.reading import Record, is_animated, open_image
+from sod_jax.imaging.reading import MAX_PIXELS, Record, is_animated, open_image
 
 VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".webm", ".mkv"}
 Kind = Literal["photo", "animation", "video"]
@@ -56,6 +56,16 @@ class Clip:
     is_deep: bool = False  # it has more than 8 bits
     has_alpha: bool = False
     file: Path | Record | None = None  # of a video, which may also hold sound
+
+    def with_square_pixels(self) -> "Clip":
+        """Stretched to the width at which it is shown."""
+        if self.pixel_shape == 1:
+            return self
+        size = max(round(self.size[0] * self.pixel_shape), 1), self.size[1]
+        if size[0] * size[1] > MAX_PIXELS:
+            raise SodError(f"{self.name} is shown at over {MAX_PIXELS // 10**6} megapixels")
+        frames = (Frame(x.image.resize(size), x.start, x.duration) for x in self.frames)
+        return replace(self, frames=frames, size=size, pixel_shape=Fraction(1))
 
 
 def open_bytes(source: Path | Record) -> IO[bytes]:

@@ -10,6 +10,8 @@ from sod_jax.errors import SodError, first_line, require
 from sod_jax.imaging.reading import MAX_PIXELS, Record
 from sod_jax.video.clips import container_of, open_bytes
 
+_SEGMENT = bytes.fromhex("18538067")
+
 
 @contextmanager
 def explain_failure(doing: str) -> Iterator[None]:
@@ -33,7 +35,7 @@ def open_container(source: Path | Record) -> Iterator[Any]:
             raise SodError(f"{source} is not an MP4, MOV, WebM or MKV video, or it is damaged")
         size = file.seek(0, os.SEEK_END)
         declared = (
-            _declared_mp4_size(file, size) if name == "mov" else _declared_matroska_size(file)
+            _declared_mp4_size(file, size) if name == "mov" else _declared_matroska_size(file, size)
         )
         if declared > size:
             raise SodError(f"{source} is cut short: it holds less than its header declares")
@@ -62,20 +64,29 @@ def _declared_mp4_size(file: IO[bytes], size: int) -> int:
         if length < 8:  # it runs to the end of the file
             break
         end += length
-        declared = end if header[4:8] in (b"mdat", b"moov", b"moof") else declared
+        if header[4:8] in (b"mdat", b"moov", b"moof"):
+            declared = end + (header[4:8] == b"moof")  # a fragment's pictures must follow it
     return declared
 
 
-def _declared_matroska_size(file: IO[bytes]) -> int:
-    """Where the segment after the header ends, or 0 if a live recording has left that open."""
+def _declared_matroska_size(file: IO[bytes], size: int) -> int:
+    """Where the segment ends. A live recording leaves that open, so its parts are walked."""
     end = 0
-    for _ in ("header", "segment"):
-        file.seek(end + 4)
-        field = file.read(8).ljust(8, b"\0")
-        width = min(9 - field[0].bit_length(), 8)
-        unknown = (1 << 7 * width) - 1
-        length = int.from_bytes(field[:width]) & unknown
-        if length == unknown:
+    while end < size:
+        file.seek(end)
+        header = file.read(12).ljust(12, b"\x01")
+        name_width = _width_of(header[0])
+        width = _width_of(header[name_width]) if name_width <= 4 else 9
+        if width > 8:  # no element starts so, and the decoder will judge what is there
             return 0
-        end += 4 + width + length
+        unknown = (1 << 7 * width) - 1
+        length = int.from_bytes(header[name_width : name_width + width]) & unknown
+        end += name_width + width + (0 if length == unknown else length)
+        if header.startswith(_SEGMENT) and length != unknown:
+            break
     return end
+
+
+def _width_of(first_byte: int) -> int:
+    """Of one of Matroska's numbers, in bytes."""
+    return 9 - first_byte.bit_length()

@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 # Without these, every conversion darkens the picture a little and leaves colours in blocks.
 ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_UNTAGGED = Colours(2, 2, 2, 0)
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own drop WebM's alpha
 
 
@@ -37,11 +38,24 @@ def open_video(source: Path | Record) -> Iterator[Clip]:
             raise SodError(f"{source} is over the limit of {MAX_PIXELS // 10**6} megapixels")
         if container.streams.subtitles:
             logger.warning("the subtitles of %s are not carried over", source)
+        tags = _colours_of(stream.codec_context)  # a decoder may forget them
         with closing(_decode(source, container, stream)) as decoded:
             first = next(decoded, None)
             if first is None:
                 raise SodError(f"{source} has no frames")
-            yield _describe(source, container, stream, first, chain([first], decoded))
+            colours = _settle_colours(first, tags)
+            yield _describe(source, container, stream, colours, first, chain([first], decoded))
+
+
+def _colours_of(tagged: Any) -> Colours:
+    return Colours(tagged.color_primaries, tagged.color_trc, tagged.colorspace, tagged.color_range)
+
+
+def _settle_colours(frame: Any, tags: Colours) -> Colours:
+    """The frame's tags, and where it has none the stream's."""
+    pairs = zip(_colours_of(frame), tags, _UNTAGGED, strict=True)
+    colours = Colours(*(other if own == unset else own for own, other, unset in pairs))
+    return colours._replace(matrix=1, range=1) if frame.format.is_rgb else colours
 
 
 def _decode(source: Path | Record, container: Any, stream: Any) -> Any:
@@ -59,7 +73,12 @@ def _decode(source: Path | Record, container: Any, stream: Any) -> Any:
 
 
 def _describe(
-    source: Path | Record, container: Any, stream: Any, first: Any, decoded: Iterator[Any]
+    source: Path | Record,
+    container: Any,
+    stream: Any,
+    colours: Colours,
+    first: Any,
+    decoded: Iterator[Any],
 ) -> Clip:
     if first.interlaced_frame:
         raise SodError(f"{source} is interlaced, so each frame shows two moments; deinterlace it")
@@ -67,13 +86,14 @@ def _describe(
     shape, turn = Fraction(stream.sample_aspect_ratio or 1), _turn_of(source, first)
     is_sideways, components = turn[0][0] == 0, first.format.components
     is_deep, has_alpha = components[0].bits > 8, any(x.is_alpha for x in components)
-    colours = Colours(first.color_primaries, first.color_trc, first.colorspace, first.color_range)
     timed = _with_times(source, decoded, stream.time_base, rate)
     converter = VideoReformatter()
 
     def convert(frame: Any, start: Fraction, duration: Fraction) -> Frame:
         if (frame.width, frame.height) != (first.width, first.height):
             raise SodError(f"{source} changes its size at {float(start):.2f} s")
+        if not frame.format.is_rgb:
+            frame.colorspace, frame.color_range = colours[2:]
         # Deep colours go through planes, since FFmpeg garbles packed ones when it is `ACCURATE`.
         name = (("rgb24", "rgba"), ("gbrp16le", "gbrap16le"))[is_deep][has_alpha]
         pixels = _upright(converter.reformat(frame, format=name, interpolation=ACCURATE), turn)
@@ -91,7 +111,7 @@ def _describe(
         stream.time_base,
         rate,
         pixel_shape=1 / shape if is_sideways else shape,
-        colours=colours._replace(matrix=1, range=1) if first.format.is_rgb else colours,
+        colours=colours,
         is_deep=is_deep,
         has_alpha=has_alpha,
         file=source,
@@ -101,12 +121,18 @@ def _describe(
 def _with_times(
     source: Path | Record, decoded: Iterator[Any], tick: Fraction, rate: Fraction
 ) -> Iterator[tuple[Any, Fraction, Fraction]]:
-    """Each frame lasts until the next one starts."""
+    """Each frame lasts until the next one starts. One that lasts no time is never shown."""
     frame: Any
+    ticks = max(round(1 / rate / tick), 1)
     for frame, following in pairwise(chain(decoded, [None])):
-        if frame.pts is None or (following and (following.pts or 0) <= frame.pts):
+        if frame.pts is None or (following and (following.pts or 0) < frame.pts):
             raise SodError(f"the timestamps of {source} are missing or out of order")
-        ticks = following.pts - frame.pts if following else frame.duration or round(1 / rate / tick)
+        if following and following.pts == frame.pts:
+            continue
+        if following:
+            ticks = following.pts - frame.pts
+        elif frame.duration > 1:  # a live recording gives its last frame one tick, or none
+            ticks = frame.duration
         yield frame, frame.pts * tick, ticks * tick
 
 

@@ -110,6 +110,7 @@ class _Picture:
             dst_color_range=colours.range,
             interpolation=ACCURATE,
         )
+        converted.color_primaries, converted.color_trc = colours[:2]  # ProRes tags each frame
         tick: Fraction = self._clip.tick
         converted.pts, converted.time_base = round(frame.start / tick), tick
         self._durations[converted.pts] = round(frame.duration / tick)

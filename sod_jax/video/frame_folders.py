@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from sod_jax.imaging.finding import is_clutter
 from sod_jax.outputs.guard import Guard, Verdict
 from sod_jax.outputs.stamps import Stamp, save_png
 from sod_jax.outputs.writing import atomic_folder
@@ -13,6 +12,7 @@ from sod_jax.video.clips import Frame
 
 TIMES = "times.csv"
 _FRAME = re.compile(r"\d{6,}\.png")
+_SYSTEMS_OWN = re.compile(r"\.DS_Store|Thumbs\.db|\._\d{6,}\.png")
 
 
 def write_frames(folder: Path, frames: Iterable[Frame], stamp: Stamp) -> None:
@@ -32,7 +32,7 @@ def judge_frames(guard: Guard, folder: Path, stamp: Stamp) -> Verdict:
     """The guard's gravest verdict on any frame. A folder that holds anything else is kept."""
     if not folder.is_dir() or folder.is_symlink():
         return Verdict.NOT_FRAMES if folder.is_symlink() or folder.exists() else Verdict.FREE
-    names = [x.name for x in folder.iterdir() if x.is_dir() or not is_clutter(x.name)]
+    names = [x.name for x in folder.iterdir() if not _SYSTEMS_OWN.fullmatch(x.name)]
     frames = [folder / name for name in names if _FRAME.fullmatch(name)]
     if len(names) != len(frames) + (TIMES in names) or (names and not frames):
         return Verdict.NOT_FRAMES

@@ -16,13 +16,16 @@ _CODECS = {
     "webm": ("libopus", "opus", "vorbis"),
     "mkv": ("aac", "mp3", "ac3", "eac3", "alac", "flac", "opus", "vorbis", "pcm_s16le", "dts"),
 }
+_PRIMING = Fraction(1, 20)  # seconds before its start that a decoder needs
 
 
 class Sound:
     """Every sound track of `source`, copied where `output` can hold it, and else converted."""
 
     def __init__(self, name: str, source: Any, output: Any, type_name: str) -> None:
-        self._output, self._targets, self._converted = output, {}, set()
+        self._name, self._output, self._targets, self._converted = name, output, {}, set()
+        self._hides_a_start = type_name in ("mp4", "mov")  # through an edit list
+        self._latest: dict[int, int] = {}
         tracks = [track for track in source.streams.audio if track.codec_context]
         if len(tracks) < len(source.streams.audio):
             if not tracks:
@@ -44,14 +47,30 @@ class Sound:
         """Keep pace with the picture, so that nothing piles up in memory. None writes the rest."""
         for packet in self._packets:
             start = None if packet.pts is None else packet.pts * packet.time_base
-            index = packet.stream.index
-            if index in self._converted:
-                for samples in packet.decode():
-                    self._output.mux(self._targets[index].encode(samples))
-            elif packet.size:
-                packet.stream = self._targets[index]
-                self._output.mux(packet)
+            if packet.stream.index in self._converted:
+                self._convert(packet)
+            elif packet.size and (self._hides_a_start or (start or 0) >= -_PRIMING):
+                self._copy(packet)
             if seconds is not None and start is not None and start >= seconds:
                 return
         while self._converted:
             self._output.mux(self._targets[self._converted.pop()].encode(None))
+
+    def _copy(self, packet: Any) -> None:
+        index = packet.stream.index
+        if packet.dts is not None:  # recorders repeat a time now and then, which MP4 forbids
+            later = max(packet.dts, self._latest.get(index, packet.dts - 1) + 1)
+            packet.pts = packet.dts = self._latest[index] = later
+        packet.stream = self._targets[index]
+        self._output.mux(packet)
+
+    def _convert(self, packet: Any) -> None:
+        for samples in packet.decode():
+            try:
+                packets = self._targets[packet.stream.index].encode(samples)
+            except ValueError as error:
+                raise SodError(
+                    f"the sound of {self._name} changes its channels or its rate, so it cannot be "
+                    "converted; write the container that it came in"
+                ) from error
+            self._output.mux(packets)
