@@ -24,7 +24,7 @@ from sod_jax.parallel import parallel_map
 
 SMALLEST_CROP = 128
 # Many of the remaining crops hold a second object, and to lose a subject is the worse mistake.
-CAUGHT = 0.88
+CAUGHT = 0.87
 Scene = tuple[Image.Image, np.ndarray]  # a photo, and where its object is
 
 
@@ -76,14 +76,26 @@ def unfamiliar_object(
     The model was trained on these photos, so as they are it is surer of them than of new ones.
     """
     if random.random() < 0.5:
-        turned = np.rot90(np.asarray(photo), int(random.integers(1, 4)))
-        return Image.fromarray(turned[..., random.permutation(3)])
+        return turn_and_tint(random, photo)
     left, top, right, bottom = Image.fromarray(inside).resize(photo.size).getbbox() or (0, 0, 9, 9)
     margin = random.uniform(0, 0.15) * (right - left)
     bottom = top + round(random.uniform(0.45, 0.9) * (bottom - top)) + 1
     return photo.crop(
         (max(left - margin, 0), max(top - margin, 0), min(right + margin, photo.width), bottom)
     )
+
+
+def turn_and_tint(random: np.random.Generator, photo: Image.Image) -> Image.Image:
+    turned = np.rot90(np.asarray(photo), int(random.integers(1, 4)))
+    return Image.fromarray(turned[..., random.permutation(3)])
+
+
+def smallest_objects(dataset: Dataset, count: int) -> Iterator[Image.Image]:
+    """These are the most like an empty scene, and too rare among the others."""
+    areas = [Image.fromarray(dataset.read_mask(x).values).reduce(4) for x in dataset.pairs]
+    random = np.random.default_rng(0)
+    for index in np.argsort([np.asarray(x).mean() for x in areas])[:count]:
+        yield turn_and_tint(random, flatten(read_photo(dataset.pairs[index].require_photo())))
 
 
 def clues_of(photos: Iterable[Image.Image]) -> np.ndarray:
@@ -125,7 +137,7 @@ def main() -> None:
 @main.command()
 @click.option("--data", required=True)
 @click.option("--out", required=True, type=Path)
-@click.option("--count", default=700, help="Background crops; objects are 2.25 times as many.")
+@click.option("--count", default=700, help="Background crops; the objects are in proportion.")
 def fit(data: str, out: Path, count: int) -> None:
     dataset, random = open_dataset(data), np.random.default_rng(0)
     empty = clues_of(backgrounds_of(dataset, count))
@@ -135,6 +147,7 @@ def fit(data: str, out: Path, count: int) -> None:
         chain(
             (harder_object(random, *scene) for scene in scenes),
             (unfamiliar_object(random, *scene) for scene in others),
+            smallest_objects(dataset, count // 3),
         )
     )
     check = fit_rule(empty, objects)
