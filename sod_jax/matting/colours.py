@@ -33,12 +33,14 @@ def foreground(tiles: Array) -> Array:
     planes = jnp.moveaxis(tiles, -1, 1) / 255
     photo, alpha = planes[:, :3], planes[:, 3:]
     depth = over_window(jnp.minimum, alpha, _SPILL_REACH)
-    clear, solid = (1 - alpha) ** 8 + 1e-6, depth**8
+    clear, solid = (1 - alpha) ** 8 + 1e-6, depth**32
     with jax.default_matmul_precision("highest"):
         back = nearest_mean(clear * photo, clear)
         # Far from anything solid, as among strands, this becomes the least-squares fit.
-        own_light = alpha * (photo - (1 - alpha) * back)
-        front = nearest_mean(solid * photo + 0.01 * own_light, solid + 0.01 * alpha**2).clip(0, 1)
+        # A faint pixel says little there, since a small error in its alpha changes its colour.
+        trust = alpha * (0.03 * alpha**32 + 3e-5)
+        own_light = trust * (photo - (1 - alpha) * back)
+        front = nearest_mean(solid * photo + own_light, solid + trust * alpha).clip(0, 1)
     unexplained = photo - alpha * front - (1 - alpha) * back
     colours = front + alpha / (alpha**2 + (1 - alpha) ** 2) * unexplained
 

@@ -14,7 +14,7 @@ from sod_jax.matting.backdrop import clear_backdrop
 from sod_jax.matting.tiles import change_alpha, find_tiles, has_outline
 
 # At about this many pixels, a network's errors are as wide as those that the refiner learnt from.
-FIRST_AREA = 400 * 300
+FIRST_AREA = 300 * 200
 _CLEAR_CUT = 192  # of 255
 
 

@@ -36,6 +36,6 @@ def nearest_mean(weighted: Array, weights: Array) -> Array:
 def _gaussians(length: int) -> Array:
     """Blurs of three widths as matrices (3, length, length). Each counts less than the last."""
     distance = jnp.arange(length) - jnp.arange(length)[:, None]
-    sigmas, gains = jnp.array([[2.5, 10, 40], [1, 0.2, 0.02]])[..., None, None]
+    sigmas, gains = jnp.array([[2.5, 10, 40], [1, 0.3, 0.06]])[..., None, None]
     # The floor keeps out subnormal numbers, which are slow.
     return gains / sigmas * jnp.exp(-jnp.minimum((distance / sigmas) ** 2 / 2, 20))

@@ -11,8 +11,8 @@ from sod_jax.levels import to_levels
 from sod_jax.matting.boxes import Box, subject_box
 
 MARGIN = 0.2  # around the subject, as a share of its side
-LARGEST_VIEW = 0.5  # a view of more of the photo than this shows too little that is new
-WEIGHT = 0.7  # of the second logits
+LARGEST_VIEW = 0.75  # a view of more of the photo than this shows too little that is new
+WEIGHT = 0.85  # of the second logits
 _FEATHER = 0.08  # the share of a view's side over which that weight sets in
 _SMALLEST_SIDE = 48  # pixels
 

@@ -8,6 +8,7 @@ from typing import Any
 from PIL import Image
 
 from sod_jax.errors import SodError, require
+from sod_jax.imaging.reading import Record
 from sod_jax.models.predictor import Predictor
 from sod_jax.models.steadying import steady_stream
 from sod_jax.models.streaming import Finding
@@ -83,4 +84,8 @@ def _draw(model: Predictor, clip: Clip, style: Style, note_empty: Callable[[], o
             remainder = remainder * (found.levels > 127)[..., None]
         return replace(frame, image=model.render(photo, found, style), remainder=remainder)
 
-    return steady_stream(model, clip.frames, lambda frame: frame.image, draw)
+    def own_image(frame: Frame) -> Record:
+        """The reader would copy a bare image, to protect its caller's."""
+        return Record(clip.name, lambda: frame.image, "")
+
+    return steady_stream(model, clip.frames, own_image, draw)

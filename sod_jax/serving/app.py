@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -110,7 +111,9 @@ def _make_task(
     model.empty_check = options.empty_check
 
     def answer(photo: Image.Image, found: Finding) -> Response:
-        picture = model.render(photo, found, style)
+        # Only now, so that a full queue holds no decoded pictures.
+        opened = open_background(style.background) if background_file else style.background
+        picture = model.render(photo, found, replace(style, background=opened))
         content = encode_picture(picture, file_type, _SERVED, exact=style.is_exact)
         headers = {"X-Empty-Scene": str(found.is_empty).lower(), "Cache-Control": "no-store"}
         return Response(content, 200, headers, f"image/{file_type.name}")
@@ -118,11 +121,13 @@ def _make_task(
     return Task(model, _read_upload(file, "the photo", limits), answer)
 
 
-def _background(options: Options, file: UploadFile | None, limits: Limits) -> Background | None:
+def _background(
+    options: Options, file: UploadFile | None, limits: Limits
+) -> Background | Record | None:
     if file and options.background:
         raise SodError("give background or background_file, not both")
     if file:
-        return open_background(_read_upload(file, "the background", limits))
+        return _read_upload(file, "the background", limits)
     background = parse_background(options.background) if options.background else None
     if options.background and not background:
         raise SodError("background must be a colour or blur; send a picture as background_file")
