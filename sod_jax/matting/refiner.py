@@ -14,7 +14,7 @@ from jax import Array
 
 from gcpa_jax import ConvBN
 from gcpa_jax.ops import true_precision, upsample
-from sod_jax.matting.windows import over_window
+from sod_jax.matting.windows import add_up, over_window
 from sod_jax.programs import storable
 
 
@@ -36,11 +36,11 @@ class Refiner(nn.Module):
         front, back = local_colours(colours, coarse)
         span = front - back
         from_back = colours - back[..., None, :]
-        contrast = jnp.square(span).sum(-1, keepdims=True)
+        contrast = add_up(jnp.square(span))[..., None]
         # The alpha that would mix this pixel from the two local colours.
-        mix = ((from_back * span[..., None, :]).sum(-1) + 2e-3 * coarse) / (contrast + 2e-3)
+        mix = (add_up(from_back * span[..., None, :]) + 2e-3 * coarse) / (contrast + 2e-3)
         mix = mix.clip(-0.5, 1.5)
-        from_front = jnp.abs(colours - front[..., None, :]).sum(-1)
+        from_front = add_up(jnp.abs(colours - front[..., None, :]))
         clues = [
             *(2 * coarse - 1, 2 * mix - 1, 4 * from_back.reshape(*coarse.shape[:3], 12)),
             *(2 * from_front, 4 * span, 2 * back - 1, 4 * jnp.sqrt(contrast)),
@@ -50,9 +50,9 @@ class Refiner(nn.Module):
 
         answer = nn.Dense(9, kernel_init=nn.initializers.zeros, name="head")(features)
         offset, trust, sharpen, slope = jnp.split(answer, [4, 5, 6], -1)
-        detail = 4 * (colours - colours.mean(-2, keepdims=True))
+        detail = 4 * colours - add_up(colours, -2)[..., None, :]
         alpha = coarse + offset + trust * (mix - coarse) + sharpen * (coarse - 0.5)
-        return from_cells(alpha + (detail * slope[..., None, :]).sum(-1))
+        return from_cells(alpha + add_up(detail * slope[..., None, :]))
 
     def _u_net(self, x: Array) -> Array:
         x, skips = ConvBN(self.widths[0], 1, name="stem")(x), []
@@ -112,7 +112,7 @@ def local_colours(colours: Array, coarse: Array) -> tuple[Array, Array]:
     The mean is over 12 pixels, and over 48 where those hold next to nothing of that side.
     """
     opaque = jnp.concatenate([colours, jnp.ones_like(colours[..., :1])], -1)
-    sides = [(opaque * share[..., None] ** 4).mean(-2) for share in (coarse, 1 - coarse)]
+    sides = [add_up(opaque * share[..., None] ** 4, -2) / 4 for share in (coarse, 1 - coarse)]
     near = _halve(jnp.concatenate(sides, -1))
     far = _box(_halve(_halve(near)))
     sums = _box(near) + 0.03 * upsample(far, near.shape[1:3])

@@ -20,6 +20,11 @@ def over_window(combine: Callable[[Array, Array], Array], x: Array, reach: int) 
     return x
 
 
+def add_up(x: Array, axis: int = -1) -> Array:
+    """The sum over a short axis. Written out, it fuses, which a CPU runs much faster."""
+    return reduce(jnp.add, jnp.unstack(x, axis=axis))
+
+
 def nearest_mean(weighted: Array, weights: Array) -> Array:
     """A weighted mean (N, C, H, W) over a few pixels, and over more where those weigh little.
 
@@ -29,12 +34,16 @@ def nearest_mean(weighted: Array, weights: Array) -> Array:
     """
     sums = jnp.concatenate([weighted, weights], 1)
     down, across = (_gaussians(length) for length in sums.shape[2:])
-    total = (down @ sums[:, :, None] @ across.swapaxes(1, 2)).sum(2)
+    blurred = [
+        ((sums @ columns).swapaxes(2, 3) @ rows).swapaxes(2, 3)
+        for rows, columns in zip(down, across, strict=True)
+    ]
+    total = reduce(jnp.add, blurred)
     return total[:, :-1] / (total[:, -1:] + 1e-12)
 
 
 def _gaussians(length: int) -> Array:
-    """Blurs of three widths as matrices (3, length, length). Each counts less than the last."""
+    """Blurs of three widths as symmetric matrices (3, length, length). Wide ones count less."""
     distance = jnp.arange(length) - jnp.arange(length)[:, None]
     sigmas, gains = jnp.array([[2.5, 10, 40], [1, 0.3, 0.06]])[..., None, None]
     # The floor keeps out subnormal numbers, which are slow.
