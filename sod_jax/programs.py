@@ -1,6 +1,7 @@
 """Traced programs on disk. JAX's own cache saves compiling, but not the tracing before it."""
 
 import hashlib
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache, wraps
@@ -35,15 +36,17 @@ def stored_programs(wanted: bool = True) -> Iterator[None]:
 
 def storable(function: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.jit` with a static first argument, whose `repr` must say all that it is."""
-    jitted = jax.jit(function, static_argnums=0)
+    jitted, lock = jax.jit(function, static_argnums=0), threading.Lock()
 
     @wraps(function)
     def call(static: Any, *arrays: Any) -> Any:
-        if _folder is None:
-            return jitted(static, *arrays)
-        leaves, structure = jax.tree.flatten(arrays)
-        shapes = tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in leaves)
-        return _program(_folder, function, static, structure, shapes)(*leaves)
+        # Threads would each compile it. A compiled one returns at once, and computes afterwards.
+        with lock:
+            if _folder is None:
+                return jitted(static, *arrays)
+            leaves, structure = jax.tree.flatten(arrays)
+            shapes = tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in leaves)
+            return _program(_folder, function, static, structure, shapes)(*leaves)
 
     return call
 

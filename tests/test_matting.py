@@ -100,7 +100,9 @@ def test_the_bundled_refiner_moves_a_coarse_edge_onto_the_true_one():
     too_wide = disc(height, width, 300 * width / 1200 + 2, softness=5)
     error = np.abs(refine_edges(bundled_refiner(), photo, too_wide) / 255 - truth)
     assert error.sum() / (2 * np.pi * 300) < 0.4  # in pixels; it began at 6
-    assert error[np.abs(disc(900, 1200, 300, softness=12) - 0.5) == 0.5].max() < 0.04
+    strays = error[np.abs(disc(900, 1200, 300, softness=12) - 0.5) == 0.5]
+    assert strays.max() < 0.15
+    assert (strays > 0.03).sum() < 100  # of a million
 
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "L"])

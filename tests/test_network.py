@@ -80,7 +80,7 @@ def test_winograd_is_a_convolution(height, width):
     )
 
 
-@pytest.mark.parametrize(("shape", "features"), [((2, 15, 19, 32), 5), ((1, 31, 34, 128), 130)])
+@pytest.mark.parametrize(("shape", "features"), [((2, 15, 19, 64), 5), ((1, 31, 34, 128), 130)])
 def test_the_train_steps_convolution_has_the_plain_gradients(shape, features):
     inputs = noise(*shape), noise(3, 3, shape[-1], features, seed=1) / 3
 
@@ -89,7 +89,7 @@ def test_the_train_steps_convolution_has_the_plain_gradients(shape, features):
         return jax.vmap(gradient, None, axis_name=ops.REPLICAS, axis_size=1)
 
     fast, plain = gradients(ops.convolve_for_training), gradients(ops.convolve)
-    assert "scan" in str(jax.make_jaxpr(fast)(*inputs))
+    assert "filter_gradient" in str(jax.make_jaxpr(fast)(*inputs))
     jax.tree.map(partial(np.testing.assert_allclose, atol=5e-4), fast(*inputs), plain(*inputs))
 
 
@@ -198,3 +198,11 @@ def test_another_size_keeps_the_stored_positions():
     model = load_config("default").model
     shapes = [variable_shapes(build_network(x), x) for x in (model, model.resized(250))]
     assert shapes[0] == shapes[1]
+
+
+def test_a_folded_wide_convolution_uses_its_spectrum_and_gives_the_same():
+    layer, x = ConvBN(128), noise(1, 16, 17, 128)
+    variables = random_variables(jax.eval_shape(layer.init, jax.random.key(0), x))
+    folded = fold(variables, platform="cpu")
+    assert "winograd" in str(jax.make_jaxpr(layer.apply)(folded, x))
+    np.testing.assert_allclose(layer.apply(folded, x), layer.apply(variables, x), atol=2e-4)

@@ -11,7 +11,7 @@ from scipy import special
 import sod_jax
 from sod_jax.data.scenes import draw_scene
 from sod_jax.imaging.resizing import flatten
-from sod_jax.models import predictor, streaming
+from sod_jax.models import streaming
 from sod_jax.models.loading import BUNDLED, load_weights
 from sod_jax.models.network import build_network, variable_shapes
 from sod_jax.models.weights import check_tensors
@@ -164,11 +164,11 @@ def test_memory_is_flat_over_ten_thousand_photos():
 
 def test_a_short_last_batch_neither_recompiles_nor_changes_a_map(trained_run):
     model, photos = sod_jax.load(trained_run), [draw_scene(seed)[0] for seed in range(7)]
-    expected, before = list(map(model.predict, photos)), predictor._forward._cache_size()
-    model.batch_size = 5
+    expected, run, lengths = list(map(model.predict, photos)), model.run, []
+    model.batch_size, model.run = 5, lambda batch: lengths.append(len(batch)) or run(batch)
     for actual, single in zip(model.predict_many(photos), expected, strict=True):
         np.testing.assert_allclose(actual, single, atol=1e-4)
-    assert predictor._forward._cache_size() == before + 1
+    assert lengths == [5, 5]
 
 
 def test_a_stream_is_bounded_in_bytes_whatever_its_batch_size(monkeypatch):

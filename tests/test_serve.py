@@ -138,15 +138,15 @@ def test_limits_hold_before_a_body_arrives_and_without_a_length(client):
 
 
 def test_a_full_queue_refuses_and_abandoned_places_come_back(client):
-    def comes(status):
-        return any(post(client).status_code == status or time.sleep(0.1) for _ in range(50))
-
-    stalled = [start_upload(client) for _ in range(10)]
-    assert comes(503)
+    stalled = []
+    while post(client).status_code != 503:
+        assert len(stalled) < 30
+        stalled.append(start_upload(client))
+    assert len(stalled) >= 8
     assert client.get("/health").status_code == 200
     for connection in stalled:
         connection.close()
-    assert comes(200)
+    assert any(post(client).status_code == 200 or time.sleep(0.1) for _ in range(50))
 
 
 def test_other_sites_and_names_are_refused(client):

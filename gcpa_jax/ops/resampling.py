@@ -66,6 +66,6 @@ def _window_places(x: Array) -> list[Array]:
     _, height, width, _ = x.shape
     x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
     return [
-        lax.slice(x, (0, i, j, 0), (len(x), i + height, j + width, x.shape[3]), (1, 2, 2, 1))
+        lax.slice(x, (0, i, j, 0), (x.shape[0], i + height, j + width, x.shape[3]), (1, 2, 2, 1))
         for i, j in product(range(3), repeat=2)
     ]

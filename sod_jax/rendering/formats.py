@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from PIL import Image, ImageChops
@@ -33,7 +34,7 @@ def render(
     if style.clear_backdrop:
         cleared = clear_backdrop(photo, levels)
         if cleared is None:
-            logger.warning("a photo's backdrop is not plain, so no more of it is cleared")
+            _mention_busy_backdrop()
         levels = levels if cleared is None else cleared
     if is_matte and style.format == "cutout":
         unmix_colours(photo, levels)
@@ -44,6 +45,12 @@ def render(
     output = _DRAW[style.format](photo, alpha, style)
     output.info["dpi"] = photo.info.get("dpi")
     return output.crop(box) if box else output
+
+
+@cache
+def _mention_busy_backdrop() -> None:
+    """Once, and not for each frame of a video."""
+    logger.warning("a backdrop is not plain; such photos are cut out as usual")
 
 
 def _cutout(photo: Image.Image, alpha: Image.Image, style: Style) -> Image.Image:
