@@ -23,8 +23,8 @@ from sod_jax.models.emptiness import EmptyCheck
 from sod_jax.parallel import parallel_map
 
 SMALLEST_CROP = 128
-# Many of the remaining crops hold a second object, and to lose a subject is the worse mistake.
-CAUGHT = 0.87
+# To lose a subject is the worse mistake, and unseen photos lose several times this share.
+MOST_LOST = 0.002
 Scene = tuple[Image.Image, np.ndarray]  # a photo, and where its object is
 
 
@@ -121,7 +121,7 @@ def fit_rule(empty: np.ndarray, objects: np.ndarray) -> EmptyCheck:
         return float(fit + np.square(weights[:-1]).sum())
 
     weights = optimize.minimize(loss, np.zeros(standard.shape[1])).x[:-1] / spread
-    return EmptyCheck(tuple(weights), float(np.quantile(empty @ weights, 1 - CAUGHT)))
+    return EmptyCheck(tuple(weights), float(np.quantile(objects @ weights, 1 - MOST_LOST)))
 
 
 def report(check: Callable[[np.ndarray], np.ndarray], clues: np.ndarray, what: str) -> None:

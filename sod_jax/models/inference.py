@@ -23,6 +23,11 @@ QUALITIES = {
 }
 
 
+def require_quality(quality: str | None) -> None:
+    if quality is not None and quality not in QUALITIES:
+        raise SodError(f"quality must be one of {', '.join(QUALITIES)}, not {quality!r}")
+
+
 @dataclass(frozen=True)
 class Inference:
     """The choices that are not the model's. A loaded model holds them with nothing left open.
@@ -53,8 +58,6 @@ class Inference:
 
     def at(self, quality: str, own_size: int) -> "Inference":
         """These choices, with those of a quality added. A size that is set stays."""
-        if quality not in QUALITIES:
-            raise SodError(f"quality must be one of {', '.join(QUALITIES)}, not {quality!r}")
         scale, flip, is_fine = QUALITIES[quality]
         scaled = min(max(round(scale * own_size / 16) * 16, SMALLEST_SIZE), LARGEST_SIZE)
         return replace(

@@ -18,7 +18,7 @@ from sod_jax.imaging.resizing import resize_map, resize_photo
 from sod_jax.levels import to_levels
 from sod_jax.matting.edges import first_size, refine_edges
 from sod_jax.models.emptiness import EmptyCheck
-from sod_jax.models.inference import Inference
+from sod_jax.models.inference import Inference, require_quality
 from sod_jax.models.refiners import LoadedRefiner, bundled_refiner
 from sod_jax.models.running import Forward, PlacedWeights, WithMirror
 from sod_jax.models.second_look import find_view, look_again
@@ -56,6 +56,8 @@ class Predictor:
         digest: differs between any two sets of weights that came from files.
         batch_size: images to a device in a stream; None suits most.
         empty_check: whether a fine result may be cleared, if its scene seems to be empty.
+        clears_backdrop: whether a plain backdrop is taken out before edges are refined.
+        own_refiner: a user's edge refiner, in place of the bundled one.
     """
 
     def __init__(
@@ -77,7 +79,7 @@ class Predictor:
 
     def at(self, quality: str | None) -> "Predictor":
         """The same model at another quality. The two share their weights."""
-        self._asked.at(quality or "plain", self.stages.size)
+        require_quality(quality)
         other = copy(self)
         other.quality = quality
         return other

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sod_jax.errors import SodError
-from sod_jax.outputs.file_types import FILE_TYPES, FileType, require_writable, type_of
+from sod_jax.outputs.file_types import FILE_TYPES, PNG, FileType, require_writable, type_of
 from sod_jax.outputs.writing import write_bytes
+from sod_jax.video.clips import Kind
 
 STREAM = Path("-")
 
@@ -17,6 +18,29 @@ class Destination:
     path: Path
     is_folder: bool
     file_type: FileType | None  # None leaves it to each input
+
+    def type_for(self, source: Path, kind: Kind, *, transparent: bool) -> FileType:
+        """In a folder, a type that was asked for goes to the inputs that it suits."""
+        if kind == "video" and self.path == STREAM:
+            raise SodError("a video cannot go to standard output; name a file")
+        if self.file_type and not self.is_folder:
+            if not _can_hold(self.file_type, kind):
+                what = "a photo" if kind == "photo" else "no still photo"
+                raise SodError(
+                    f"{source} is {what}, so it cannot be written as {self.file_type.name}"
+                )
+            return self.file_type
+        if self.file_type and _can_hold(self.file_type, kind):
+            return self.file_type
+        if kind != "video":
+            return PNG
+        own = type_of(source)
+        container = own if own and own.is_video else FILE_TYPES["mp4"]
+        return PNG if transparent and not container.has_alpha else container
+
+
+def _can_hold(file_type: FileType, kind: Kind) -> bool:
+    return not file_type.is_video if kind == "photo" else file_type.name != "jpeg"
 
 
 def read_destination(out: str, type_name: str | None = None) -> Destination:

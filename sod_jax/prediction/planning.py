@@ -11,7 +11,7 @@ from pathlib import Path
 from sod_jax.errors import SodError, some_of
 from sod_jax.imaging.finding import find_images, is_clutter
 from sod_jax.imaging.reading import Record
-from sod_jax.outputs.file_types import FILE_TYPES, PNG, FileType, require_alpha, type_of
+from sod_jax.outputs.file_types import PNG, FileType, require_alpha
 from sod_jax.outputs.guard import Guard, Verdict
 from sod_jax.outputs.stamps import Stamp, claims_a_stamp
 from sod_jax.prediction.destinations import STREAM, Destination
@@ -67,24 +67,10 @@ def _read_standard_input(inputs: Sequence[Path], out: Destination) -> Record:
 
 
 def _job_for(source: Path | Record, out: Destination, transparent: bool) -> Job:
-    """With the output's type settled. In a folder, a type that is asked for goes where it fits."""
-    kind, asked = kind_of(source), out.file_type
-    fits = {
-        "photo": asked and not asked.is_video,
-        "animation": asked and asked.name != "jpeg",
-        "video": asked and (asked.is_video or asked.name in ("png", "gif")),
-    }[kind]
-    if kind == "video" and out.path == STREAM:
-        raise SodError("a video cannot go to standard output; name a file")
-    if asked and not out.is_folder:
-        if not (fits or (kind, asked.name) == ("video", "webp")):
-            what = "a photo" if kind == "photo" else "no still photo"
-            raise SodError(f"{source} is {what}, so it cannot be written as {asked.name}")
-        return Job(source, out.path, asked, kind)
-    own = type_of(Path(source.name)) if kind == "video" else PNG
-    own = own if own and (own.is_video or kind != "video") else FILE_TYPES["mp4"]
-    file_type = asked if asked and fits else own if own.has_alpha or not transparent else PNG
-    return Job(source, out.path, file_type, kind, kind == "video" and file_type == PNG)
+    kind = kind_of(source)
+    file_type = out.type_for(Path(source.name), kind, transparent=transparent)
+    is_frames = out.is_folder and kind == "video" and file_type == PNG
+    return Job(source, out.path, file_type, kind, is_frames)
 
 
 def _in_folder(inputs: Sequence[Path], sources: Names, jobs: dict[Path, Job], out: Path) -> Names:
