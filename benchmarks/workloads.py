@@ -102,6 +102,7 @@ class Workloads:
             code = (
                 f"import sod_jax; sod_jax.configure(); sod_jax.load({model!r}).predict({first!r})"
             )
+            run_python("-c", code, env=self._env(cache))  # the command compiles another program
             yield Row(f"API, `{model}`, one photo", run_python("-c", code, env=self._env(cache)))
             ours = self._ours("stream", model, photos, cache=cache).reported()
             yield Row(f"API, `{model}`, `predict_many` from files, an image", ours)

@@ -19,6 +19,8 @@ from sod_jax.video.containers import explain_failure, open_container
 from sod_jax.video.decoding import ACCURATE
 from sod_jax.video.sound import Sound
 
+_VIDEO_RANGE, _FULL_RANGE = 1, 2
+
 
 class Codec(NamedTuple):
     name: str
@@ -40,7 +42,7 @@ def choose_codec(clip: Clip, file_type: FileType, has_alpha: bool) -> Codec:
     if clip.is_deep:
         options = {"crf": "18", "preset": "superfast", "x265-params": "bframes=0:log-level=none"}
         return Codec("libx265", pixel_format, options)
-    return Codec("libx264", pixel_format, {"crf": "17", "preset": "veryfast", "bf": "0"})
+    return Codec("libx264", pixel_format, {"crf": "18", "preset": "superfast", "bf": "0"})
 
 
 def write_video(
@@ -95,19 +97,21 @@ class _Picture:
 
     def _convert(self, frame: Frame) -> Any:
         has_alpha, colours = "yuva" in self._stream.pix_fmt, self._clip.colours
-        pixels = np.asarray(frame.image.convert("RGBA" if has_alpha else "RGB"))
-        name = "rgba" if has_alpha else "rgb24"
+        mode = "RGBA" if has_alpha else "L" if frame.image.mode == "L" else "RGB"
+        pixels = np.asarray(frame.image if frame.image.mode == mode else frame.image.convert(mode))
+        name = {"L": "gray", "RGB": "rgb24", "RGBA": "rgba"}[mode]
         if frame.remainder is not None:
             deep = pixels * np.array([256, 256, 256, 257][: pixels.shape[2]], np.int32)
             deep[..., :3] += frame.remainder
             pixels = deep.clip(0, None).astype(np.uint16)
             name = "gbrap16le" if has_alpha else "gbrp16le"
         source = av.VideoFrame.from_ndarray(pixels, name)
+        source.color_range = _FULL_RANGE
         source.colorspace = colours.matrix  # which the converted frame takes over
         converted = self._converter.reformat(
             source,
             format=self._stream.pix_fmt,
-            dst_color_range=colours.range,
+            dst_color_range=colours.range or _VIDEO_RANGE,
             interpolation=ACCURATE,
         )
         converted.color_primaries, converted.color_trc = colours[:2]  # ProRes tags each frame
