@@ -1,6 +1,6 @@
 # A small model on generated scenes: no download and no data.
 #   python train.py --config smoke
-# About a minute on two CPU cores, for a validation S of .96.
+# Under a minute on two CPU cores, for a validation S of .96.
 model: {backbone: tiny, width: 16, size: 64}
 pretrained: null
 data: scenes:640
