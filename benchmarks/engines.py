@@ -47,7 +47,9 @@ def open_engine(engine: str, file: Path) -> Run:
 def matte(network: str, run: Run, photo: Image.Image) -> Image.Image:
     """The alpha that U²-Net or ISNet gives a photo."""
     side = 320 if network == "u2net" else 1024
-    pixels = np.asarray(photo.resize((side, side), Image.Resampling.BILINEAR), np.float32)
+    pixels: np.ndarray = np.asarray(
+        photo.resize((side, side), Image.Resampling.BILINEAR), np.float32
+    )
     if network == "u2net":
         pixels = (pixels / max(pixels.max(), 1) - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     else:

@@ -61,7 +61,9 @@ class Conv(nn.Module):
                 x, self.get_variable("params", "filters_gpu"), layout="OHWI", **steps
             )
         if self.has_variable("params", "filters_cpu"):
-            laid_out = (self.get_variable("params", name) for name in ("filters_cpu", "spectrum"))
+            laid_out: Any = (
+                self.get_variable("params", name) for name in ("filters_cpu", "spectrum")
+            )
             return ops.convolve_on_cpu(x, *laid_out, **steps)
         return ops.convolve_for_training(
             x, self._filters(x) if filters is None else filters, **steps

@@ -34,7 +34,7 @@ _OUTPUT_TRANSFORM = (
 
 
 # Both axes of the filters at once. Tiles are indexed (column frequency, row frequency).
-_TO_SPECTRUM = (
+_TO_SPECTRUM: Any = (
     np.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM).reshape(6, 6, 9).swapaxes(0, 1).reshape(36, 9)
 ).astype(np.float32)
 
