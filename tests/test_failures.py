@@ -226,7 +226,7 @@ def test_running_out_of_memory_names_the_setting(unfinished, monkeypatch):
     def step(state, batch):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9GiB")
 
-    monkeypatch.setattr("sod_jax.training.stepping.make_train_step", lambda *_, **__: step)
+    monkeypatch.setattr("sod_jax.training.run.steps_for_scales", lambda *_: [step])
     with pytest.raises(SodError, match=r"out of device memory: lower batch_size \(now 8\)"):
         sod_jax.train(quick_config(), out=unfinished)
 
