@@ -1,6 +1,7 @@
 """Options that several commands have."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -80,3 +81,13 @@ images = click.option(
     metavar="NAME",
     help="An image for the comparison figure.  [default: those where the methods differ most]",
 )
+variants = click.option(
+    "--variant", multiple=True, metavar="FILE.py", help="The code of a variant among the models."
+)
+
+
+def how_to_predict(command: Any) -> Any:
+    """The options that go to `load`, so that scores and saved maps offer the same choices."""
+    for option in reversed((quality, size, flip, precision, empty_check, refiner)):
+        command = option(command)
+    return command

@@ -46,12 +46,7 @@ from sod_jax.runtime import configure
     type=click.Choice(list(FILE_TYPES), case_sensitive=False),
     help="The type of the files in a folder.  [default: png; for a video, its own]",
 )
-@options.quality
-@options.size
-@options.flip
-@options.precision
-@options.empty_check
-@options.refiner
+@options.how_to_predict
 @options.variant
 @options.batch_size
 @options.overwrite

@@ -38,15 +38,8 @@ from sod_jax.text import split_label
 @options.foreground
 @click.option("--image-key", default="image", help="The photo's feature in a TFDS dataset.")
 @click.option("--mask-key", default="mask", help="The mask's feature in a TFDS dataset.")
-@options.quality
-@options.size
-@options.flip
-@options.precision
-@options.empty_check
-@options.refiner
-@click.option(
-    "--variant", multiple=True, metavar="FILE.py", help="The code of a variant among the models."
-)
+@options.how_to_predict
+@options.variants
 @options.batch_size
 @options.overwrite
 def evaluate(

@@ -35,9 +35,7 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 @options.batch_size
 @options.precision
 @options.refiner
-@click.option(
-    "--variant", multiple=True, metavar="FILE.py", help="The code of a variant among the models."
-)
+@options.variants
 def serve(
     models: tuple[str, ...],
     host: str,

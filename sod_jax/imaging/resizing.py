@@ -20,6 +20,11 @@ def resize_photo(photo: Image.Image, side: int) -> np.ndarray:
     return np.asarray(flatten(photo).resize((side, side), Image.Resampling.BILINEAR))
 
 
+def scaled(size: Size, scale: float) -> Size:
+    """Rounded, with no side under one pixel."""
+    return max(round(size[0] * scale), 1), max(round(size[1] * scale), 1)
+
+
 def shrink(photo: Image.Image, size: Size) -> Image.Image:
     """A sharp RGB copy at a smaller size, or the photo itself at its own."""
     if photo.size == size:

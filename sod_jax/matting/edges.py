@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from sod_jax.imaging.reading import Size
-from sod_jax.imaging.resizing import resize_map, shrink
+from sod_jax.imaging.resizing import resize_map, scaled, shrink
 from sod_jax.levels import to_sure_levels
 from sod_jax.matting.backdrop import clear_backdrop
 from sod_jax.matting.tiles import change_alpha, find_tiles, has_outline
@@ -21,7 +21,7 @@ _CLEAR_CUT = 192  # of 255
 def first_size(size: Size, view: Size) -> Size:
     """The size to start refining a photo at, if the model saw a part of it of the size `view`."""
     scale = math.sqrt(FIRST_AREA / (view[0] * view[1]))
-    return size if scale > 0.8 else _scaled(size, scale)
+    return size if scale > 0.8 else scaled(size, scale)
 
 
 def refine_edges(
@@ -67,10 +67,6 @@ def _ladder(photo: Image.Image, first: Size) -> list[Image.Image]:
     steps = max(round(math.log2(growth)), first != photo.size)
     pictures = [photo]
     for step in range(1, steps + 1):
-        size = first if step == steps else _scaled(photo.size, growth ** (-step / steps))
+        size = first if step == steps else scaled(photo.size, growth ** (-step / steps))
         pictures.append(shrink(pictures[-1], size))
     return pictures[::-1]
-
-
-def _scaled(size: Size, scale: float) -> Size:
-    return max(round(size[0] * scale), 1), max(round(size[1] * scale), 1)

@@ -28,8 +28,8 @@ class Job:
     source: Path | Record
     output: Path
     file_type: FileType
-    kind: Kind = "photo"
-    is_frames: bool = False  # the output is a folder of PNG files
+    kind: Kind
+    is_frames: bool  # the output is a folder of PNG files
 
 
 def plan(inputs: Sequence[Path], out: Destination, *, transparent: bool = False) -> list[Job]:

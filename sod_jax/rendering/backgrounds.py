@@ -13,7 +13,7 @@ from PIL import Image, ImageColor, ImageOps
 
 from sod_jax.errors import SodError
 from sod_jax.imaging.reading import read_photo
-from sod_jax.imaging.resizing import flatten, shrink
+from sod_jax.imaging.resizing import flatten, scaled, shrink
 
 _BLUR_SIDE, _BLUR_SIGMA = 400, 5  # the blur is this wide on a copy with this longer side
 
@@ -32,8 +32,7 @@ class Blur:
     def behind(self, photo: Image.Image, alpha: Image.Image) -> Image.Image:
         from scipy.ndimage import gaussian_filter
 
-        scale = min(_BLUR_SIDE / max(photo.size), 1)
-        size = max(round(photo.width * scale), 1), max(round(photo.height * scale), 1)
+        size = scaled(photo.size, min(_BLUR_SIDE / max(photo.size), 1))
         colours, covered = np.asarray(shrink(photo, size)), np.asarray(shrink(alpha, size))[..., :1]
         # Only the background is blurred, or the subject would glow around its own outline.
         weight = (1 - covered / np.float32(255)) ** 4 + 1e-4

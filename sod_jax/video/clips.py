@@ -12,8 +12,9 @@ from PIL import Image
 
 from sod_jax.errors import SodError
 from sod_jax.imaging.reading import MAX_PIXELS, Record, is_animated, open_image
+from sod_jax.outputs.file_types import FILE_TYPES
 
-VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".webm", ".mkv"}
+VIDEO_SUFFIXES = {suffix for x in FILE_TYPES.values() if x.is_video for suffix in x.suffixes}
 Kind = Literal["photo", "animation", "video"]
 
 _MP4_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free")
