@@ -40,6 +40,7 @@ def test_tiles_cover_an_axis_with_shares_that_add_up_to_one(length):
     total = np.zeros(length)
     for place, share in tiles.spans(length):
         assert len(share) == min(length, tiles.SIDE)
+        assert type(place.start) is type(place.stop) is int  # as Pillow's `crop` needs
         total[place] += share
     assert_allclose(total, 1, atol=1e-5)
 

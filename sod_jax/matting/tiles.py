@@ -41,7 +41,8 @@ def spans(length: int) -> list[Span]:
     """Evenly spaced tiles that cover an axis. At each pixel, their shares add up to one."""
     side = min(SIDE, length)
     count = 1 - (side - length) // (SIDE - OVERLAP)
-    places = [slice(x, x + side) for x in np.linspace(0, length - side, count).round().astype(int)]
+    starts = np.linspace(0, length - side, count).round().astype(int)
+    places = [slice(x, x + side) for x in starts.tolist()]  # Pillow crops by no NumPy integer
     from_border = np.minimum(np.arange(side), np.arange(side)[::-1]) + 0.5
     window = np.sin(np.pi / 2 * np.minimum(from_border / OVERLAP, 1), dtype=np.float32) ** 2
     total = np.zeros(length, np.float32)
