@@ -70,7 +70,7 @@ def speed(photo: Path, height: int, count: int, quality: str, arguments: tuple[s
         def convert(length: int) -> float:
             with av.open(f"{scratch}/in.mp4", "w") as output:
                 stream = output.add_stream("libx264", 30, {"preset": "ultrafast"})
-                stream.width, stream.height = width, height
+                stream.codec_context.width, stream.codec_context.height = width, height
                 for frame in (*map(av.VideoFrame.from_ndarray, frames[:length]), None):
                     output.mux(stream.encode(frame))
             start = time.perf_counter()

@@ -31,12 +31,14 @@ def picture(index, size=(96, 64)):
 def make_video(name, codec="libx264", pixel_format="yuv420p", size=(96, 64), times=TIMES, **extras):
     Path(name).parent.mkdir(exist_ok=True)
     with av.open(name, "w", container_options=extras.get("muxing")) as output:
-        options = {"crf": "8", "x265-params": "log-level=none"}
+        options = {"crf": "8"} | ({"x265-params": "log-level=none"} if codec == "libx265" else {})
         stream = output.add_stream(codec, 30, options, width=size[0], height=size[1])
-        stream.pix_fmt, context = pixel_format, stream.codec_context
+        context = stream.codec_context
+        context.pix_fmt = pixel_format
         context.time_base = stream.time_base = Fraction(1, 1000)
         for key, value in extras.get("tags", {}).items():
             setattr(context, key, value)
+        output.metadata.update(extras.get("metadata", {}))
         if "turn" in extras:
             stream.set_display_rotation(*extras["turn"])
         sound = "sound" in extras and output.add_stream(extras["sound"], 48000, layout="mono")
@@ -325,3 +327,10 @@ def test_sound_that_an_edit_list_hides_stays_hidden():
     predict("in.mp4", "--out=out.mkv")
     assert frames_of("out.mkv")[1][0] <= 50
     assert len(sound_of("out.mkv")) < 28000
+
+
+def test_a_title_that_is_not_utf_8_does_no_harm():
+    path = Path(make_video("in.mkv", sound="aac", metadata={"title": "cafX noir"}))
+    path.write_bytes(path.read_bytes().replace(b"cafX", "café".encode("latin-1")))
+    predict(path, "--out=out.mp4")
+    assert frames_of("out.mp4")[1] == frames_of(path)[1]

@@ -203,7 +203,8 @@ def read_photo(source: Source) -> Image.Image:
         else:
             mode = "L" if photo.mode in ("1", "L", "LA") else "RGB"
             mode += "A" if photo.has_transparency_data else ""
-            if photo.mode != mode or photo is source:
+            # Other decoders stay attached to their image, and may need what its `info` held.
+            if photo.mode != mode or photo is source or photo.format not in (None, "JPEG"):
                 photo = photo.convert(mode)
         # Pillow reports 1 DPI for a TIFF that states none.
         kept = {

@@ -19,7 +19,7 @@ from sod_jax.prediction.planning import Job
 from sod_jax.rendering.backgrounds import Picture
 from sod_jax.rendering.style import Style
 from sod_jax.video.animations import encode_animation, open_animation
-from sod_jax.video.clips import BT709, Clip, Frame
+from sod_jax.video.clips import BT709, Clip, Frame, needs_vp9
 from sod_jax.video.frame_folders import write_frames
 from sod_jax.video.high_range import HLG, PQ, to_high_range
 
@@ -33,9 +33,8 @@ def write_clip(model: Predictor, job: Job, style: Style, stamp: Stamp) -> int:
     empty: list[None] = []
     with _open(job) as clip:
         style = _fit_to_colours(clip, job, style)
-        kind = job.file_type.name
-        if not (kind in ("mp4", "mov") or (kind == "mkv" and not style.is_transparent)):
-            clip = clip.with_square_pixels()  # since VP9 and pictures have no others
+        if needs_vp9(job.file_type, style.is_transparent) or not job.file_type.is_video:
+            clip = clip.with_square_pixels()
         if style.is_exact:  # a map's levels are no colours
             clip = replace(clip, colours=BT709, is_deep=False)
         with closing(_draw(model, clip, style, lambda: empty.append(None))) as drawn:

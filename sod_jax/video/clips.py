@@ -12,7 +12,7 @@ from PIL import Image
 
 from sod_jax.errors import SodError
 from sod_jax.imaging.reading import MAX_PIXELS, Record, is_animated, open_image
-from sod_jax.outputs.file_types import FILE_TYPES
+from sod_jax.outputs.file_types import FILE_TYPES, FileType
 
 VIDEO_SUFFIXES = {suffix for x in FILE_TYPES.values() if x.is_video for suffix in x.suffixes}
 Kind = Literal["photo", "animation", "video"]
@@ -67,6 +67,11 @@ class Clip:
             raise SodError(f"{self.name} is shown at over {MAX_PIXELS // 10**6} megapixels")
         frames = (Frame(x.image.resize(size), x.start, x.duration) for x in self.frames)
         return replace(self, frames=frames, size=size, pixel_shape=Fraction(1))
+
+
+def needs_vp9(file_type: FileType, has_alpha: bool) -> bool:
+    """Whether a video of this type is written as VP9, which has 8 bits and square pixels."""
+    return file_type.name == "webm" or (file_type.name == "mkv" and has_alpha)
 
 
 def open_bytes(source: Path | Record) -> IO[bytes]:

@@ -47,7 +47,6 @@ def open_container(source: Path | Record) -> Iterator[Any]:
                 format=name,
                 container_options={"protocol_whitelist": "none"},
                 options={"max_pixels": str(MAX_PIXELS)},
-                metadata_errors="replace",
             )
         with container:
             yield container

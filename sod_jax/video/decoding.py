@@ -34,7 +34,7 @@ def open_video(source: Path | Record) -> Iterator[Clip]:
         stream = next((x for x in container.streams.video if not x.disposition & cover), None)
         if stream is None or stream.codec_context is None:
             raise SodError(f"{source} holds no video that can be decoded")
-        if stream.width * stream.height > MAX_PIXELS:
+        if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
             raise SodError(f"{source} is over the limit of {MAX_PIXELS // 10**6} megapixels")
         if container.streams.subtitles:
             logger.warning("the subtitles of %s are not carried over", source)

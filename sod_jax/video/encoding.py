@@ -14,7 +14,7 @@ from av.video.reformatter import VideoReformatter
 from sod_jax.outputs.file_types import FileType
 from sod_jax.outputs.stamps import Stamp, blank_seal, seal_file
 from sod_jax.outputs.writing import atomic
-from sod_jax.video.clips import Clip, Frame
+from sod_jax.video.clips import Clip, Frame, needs_vp9
 from sod_jax.video.containers import explain_failure, open_container
 from sod_jax.video.decoding import ACCURATE
 from sod_jax.video.sound import Sound
@@ -29,11 +29,11 @@ class Codec(NamedTuple):
 
 
 def choose_codec(clip: Clip, file_type: FileType, has_alpha: bool) -> Codec:
-    """The most widely played one that keeps the clip's size and transparency. VP9 has 8 bits."""
+    """The most widely played one that keeps the clip's size and transparency."""
     depth = "10le" if clip.is_deep else ""
     if has_alpha and file_type.name == "mov":
-        return Codec("prores_ks", "yuva444p10le", {"profile": "4444", "qscale": "4"})
-    if has_alpha or file_type.name == "webm":
+        return Codec("prores_ks", "yuva444p10le", {"profile": "4444"})
+    if needs_vp9(file_type, has_alpha):
         options = {"crf": "20", "b": "0", "deadline": "realtime", "cpu-used": "7", "row-mt": "1"}
         return Codec("libvpx-vp9", "yuva420p" if has_alpha else "yuv420p", options)
     # H.264 and HEVC halve the colours' resolution only at even sizes.
@@ -80,9 +80,9 @@ class _Picture:
         self._durations: dict[int, int] = {}
         rate = clip.rate.limit_denominator(1001)
         self._stream = stream = output.add_stream(codec.name, rate, codec.options)
-        stream.width, stream.height = clip.size
-        stream.pix_fmt, stream.time_base = codec.pixel_format, clip.tick
-        context = stream.codec_context
+        context, self._pixel_format = stream.codec_context, codec.pixel_format
+        context.width, context.height = clip.size
+        context.pix_fmt, stream.time_base = codec.pixel_format, clip.tick
         context.time_base, context.sample_aspect_ratio = clip.tick, clip.pixel_shape
         context.color_primaries, context.color_trc = clip.colours[:2]
         context.colorspace, context.color_range = clip.colours[2:]
@@ -96,7 +96,7 @@ class _Picture:
             self._output.mux(packet)
 
     def _convert(self, frame: Frame) -> Any:
-        has_alpha, colours = "yuva" in self._stream.pix_fmt, self._clip.colours
+        has_alpha, colours = "yuva" in self._pixel_format, self._clip.colours
         mode = "RGBA" if has_alpha else "L" if frame.image.mode == "L" else "RGB"
         pixels = np.asarray(frame.image if frame.image.mode == mode else frame.image.convert(mode))
         name = {"L": "gray", "RGB": "rgb24", "RGBA": "rgba"}[mode]
@@ -110,7 +110,7 @@ class _Picture:
         source.colorspace = colours.matrix  # which the converted frame takes over
         converted = self._converter.reformat(
             source,
-            format=self._stream.pix_fmt,
+            format=self._pixel_format,
             dst_color_range=colours.range or _VIDEO_RANGE,
             interpolation=ACCURATE,
         )

@@ -35,9 +35,9 @@ class Sound:
             if track.codec_context.codec.canonical_name.startswith(_CODECS[type_name]):
                 target = output.add_stream_from_template(track)
             else:
-                layout = {1: "mono", 6: "5.1", 8: "7.1"}.get(track.channels, "stereo")
+                layout = {1: "mono", 6: "5.1", 8: "7.1"}.get(track.codec_context.channels, "stereo")
                 target = output.add_stream(_CODECS[type_name][0], 48000, layout=layout)
-                target.bit_rate = 80_000 * target.channels
+                target.codec_context.bit_rate = 80_000 * target.codec_context.channels
                 self._converted.add(track.index)
             target.metadata.update({k: v for k, v in track.metadata.items() if k == "language"})
             self._targets[track.index] = target
