@@ -13,6 +13,7 @@ from gcpa_jax.ops.cpu_kernels import (
     depthwise_filter_gradient,
     filter_gradient,
     pointwise,
+    tap_by_tap,
     to_spectrum,
     winograd,
 )
@@ -72,6 +73,8 @@ def convolve_on_cpu(
             return winograd(x, spectrum)
         if count * height * width >= 1024 and min(channels, filters.shape[3]) >= 128:
             return winograd(x, to_spectrum(filters))
+    if _has_wide_taps(x, filters, dilation):
+        return tap_by_tap(x, filters, stride)
     if filters.shape[:3] == (1, 1, channels):
         return pointwise(x, filters, stride)
     if _is_depthwise(x, filters, dilation):
@@ -101,6 +104,10 @@ def convolve_for_training(x: Array, filters: Array, *, stride: int = 1, dilation
 
 def _is_dense_3x3(x: Array, filters: Array, stride: int, dilation: int) -> bool:
     return filters.shape[:3] == (3, 3, x.shape[3]) and stride == dilation == 1
+
+
+def _has_wide_taps(x: Array, filters: Array, dilation: int) -> bool:
+    return _is_dense_3x3(x, filters, 1, dilation) and min(filters.shape[2:]) >= 256
 
 
 def _is_depthwise(x: Array, filters: Array, dilation: int) -> bool:

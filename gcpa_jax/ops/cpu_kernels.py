@@ -37,6 +37,9 @@ _OUTPUT_TRANSFORM = (
 _TO_SPECTRUM: Any = (
     np.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM).reshape(6, 6, 9).swapaxes(0, 1).reshape(36, 9)
 ).astype(np.float32)
+_FROM_SPECTRUM: Any = (
+    np.einsum("ia,jb->ijba", _OUTPUT_TRANSFORM, _OUTPUT_TRANSFORM).reshape(16, 36)
+).astype(np.float32)
 
 
 def to_spectrum(filters: Any) -> Any:
@@ -51,8 +54,7 @@ def winograd(x: Array, spectrum: Array) -> Array:
     count, height, width, _ = x.shape
     rows, columns = -(-height // 4), -(-width // 4)
     y = _transform_tiles(_INPUT_TRANSFORM, x, margin=1) @ spectrum
-    y = _combine(_OUTPUT_TRANSFORM, list(y.reshape(6, 6, count, rows, columns, -1)))
-    y = _combine(_OUTPUT_TRANSFORM, list(y.swapaxes(0, 1)))
+    y = (_FROM_SPECTRUM @ y.reshape(36, -1)).reshape(4, 4, count, rows, columns, -1)
     y = y.transpose(2, 3, 0, 4, 1, 5).reshape(count, 4 * rows, 4 * columns, -1)
     return y[:, :height, :width]
 
@@ -91,6 +93,20 @@ def pointwise(x: Array, filters: Array, stride: int) -> Array:
     """A convolution with filters (1, 1, C, O), as one matrix product."""
     x = x[:, ::stride, ::stride]
     return (x.reshape(-1, x.shape[3]) @ filters[0, 0].astype(x.dtype)).reshape(*x.shape[:3], -1)
+
+
+def tap_by_tap(x: Array, filters: Array, stride: int) -> Array:
+    """A 3x3 convolution as nine matrix products.
+
+    XLA's own first copies all the filters, which on a small map takes longer than the arithmetic.
+    """
+    count, height, width, channels = x.shape
+    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    shifts = jnp.stack(
+        [x[:, i : i + height : stride, j : j + width : stride] for i in range(3) for j in range(3)]
+    )
+    products = shifts.reshape(9, -1, channels) @ filters.reshape(9, channels, -1)
+    return sum(products[1:], products[0]).reshape(count, *shifts.shape[2:4], -1)
 
 
 def depthwise(x: Array, filters: Array, stride: int) -> Array:
