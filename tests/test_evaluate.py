@@ -75,7 +75,7 @@ def test_a_model_scores_the_same_as_its_saved_maps(trained_run):
         "size": 32,
         "flip": False,
         "precision": "float32",
-    } | dict.fromkeys(("second_look", "edges", "clear_empty"), False)
+    } | dict.fromkeys(("second_look", "edges", "clear_empty", "clear_backdrop"), False)
     assert (direct["resized_maps"], saved["resized_maps"]) == (1, 1)
     assert report["version"] == sod_jax.__version__
 

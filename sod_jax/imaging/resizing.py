@@ -60,7 +60,8 @@ def turn_if_stored(values: np.ndarray, size: Size, orientation: int) -> np.ndarr
 def thumbnail(image: Image.Image | np.ndarray, side: int) -> Image.Image:
     """A grey or RGB copy whose longer side is `side`, with none of the original's metadata."""
     picture = Image.fromarray(image) if isinstance(image, np.ndarray) else flatten(image)
-    width, height = (max(round(x * side / max(picture.size)), 1) for x in picture.size)
-    small = picture.resize((width, height), Image.Resampling.BILINEAR)
+    small = picture.resize(
+        scaled(picture.size, side / max(picture.size)), Image.Resampling.BILINEAR
+    )
     small.info = {}
     return small

@@ -39,6 +39,7 @@ class Inference:
         second_look: run a network again on a subject that is small in the frame.
         edges: turn the map into an alpha matte with the edge refiner.
         clear_empty: give an empty map for a scene that the model knows to be empty.
+        clear_backdrop: take a plain backdrop out before the edges are refined.
     """
 
     size: int | None = None
@@ -47,6 +48,7 @@ class Inference:
     second_look: bool = False
     edges: bool = False
     clear_empty: bool = False
+    clear_backdrop: bool = False
 
     def __post_init__(self) -> None:
         if self.size is not None and self.size not in range(SMALLEST_SIZE, LARGEST_SIZE + 1):

@@ -56,7 +56,6 @@ class Predictor:
         digest: differs between any two sets of weights that came from files.
         batch_size: images to a device in a stream; None suits most.
         empty_check: whether a fine result may be cleared, if its scene seems to be empty.
-        clears_backdrop: whether a plain backdrop is taken out before edges are refined.
         own_refiner: a user's edge refiner, in place of the bundled one.
     """
 
@@ -73,7 +72,7 @@ class Predictor:
         self.provenance, self.digest = provenance or {}, digest or name
         self.quality: str | None = None
         self.batch_size: int | None = None
-        self.empty_check, self.clears_backdrop = True, False
+        self.empty_check = True
         self.own_refiner: LoadedRefiner | None = None
         self._placed = PlacedWeights(weights)
 
@@ -169,7 +168,7 @@ class Predictor:
         is_bundled = self.stages.empty_check is not None
         is_fine = style.format == "cutout" or (is_bundled and style.format != "map")
         other = self.at(self.quality or ("fine" if is_fine else "plain"))
-        other.clears_backdrop = style.clear_backdrop
+        other._asked = replace(self._asked, clear_backdrop=style.clear_backdrop)
         return other
 
     def prepare(self, photo: Image.Image) -> np.ndarray:
@@ -198,6 +197,8 @@ class Predictor:
         is_empty = seems_empty and self.confirms_empty(photo)
         if not self.inference.edges:
             return Finding(self.stages.finish(photo, output), is_empty)
+        if is_empty and self.inference.clear_empty:
+            return _nothing_in(photo)
         return self.refine(photo, self.sketch(photo, output), is_empty)
 
     def confirms_empty(self, photo: Image.Image) -> bool:
@@ -223,9 +224,10 @@ class Predictor:
     def refine(self, photo: Image.Image, sketch: np.ndarray, is_empty: bool) -> Finding:
         """A `sketch` as the map at the photo's size."""
         if is_empty and self.inference.clear_empty:
-            return Finding(np.zeros(photo.size[::-1], np.uint8), is_empty)
+            return _nothing_in(photo)
         if self.inference.edges:
-            alpha = refine_edges(self.refiner, photo, sketch, clears_backdrop=self.clears_backdrop)
+            clears = self.inference.clear_backdrop
+            alpha = refine_edges(self.refiner, photo, sketch, clears_backdrop=clears)
             return Finding(alpha, is_empty)
         return Finding(resize_map(to_levels(sketch), photo.size), is_empty)
 
@@ -256,6 +258,10 @@ class Predictor:
                 name,
             )
         return found
+
+
+def _nothing_in(photo: Image.Image) -> Finding:
+    return Finding(np.zeros(photo.size[::-1], np.uint8), is_empty=True)
 
 
 def _snapshots(images: Any) -> Iterator[Source]:

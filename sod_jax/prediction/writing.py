@@ -46,10 +46,13 @@ class Writer:
     def run(self, jobs: Sequence[Job]) -> Outcome:
         for folder in {job.output.parent for job in jobs if job.output != STREAM}:
             clear_leftovers(folder)
-        photos = self._still_to_do([job for job in jobs if job.kind == "photo"])
+        recipe = digest(
+            __version__, self.model.digest, self.model.describe(), self.style.describe()
+        )
+        photos = self._still_to_do([job for job in jobs if job.kind == "photo"], recipe)
         done = stream(self.model, photos, lambda task: task[0].source, self._write, skip=_report)
         self.outcome.written += sum(done)
-        for job, stamp in self._still_to_do([job for job in jobs if job.kind != "photo"]):
+        for job, stamp in self._still_to_do([job for job in jobs if job.kind != "photo"], recipe):
             try:
                 empty_frames = write_clip(self.model, job, self.style, stamp)
             except SodError as error:
@@ -60,10 +63,7 @@ class Writer:
                 self._name_empty(f"{job.source}, in {empty_frames} frame(s),")
         return self.outcome
 
-    def _still_to_do(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Stamp]]:
-        recipe = digest(
-            __version__, self.model.digest, self.model.describe(), self.style.describe()
-        )
+    def _still_to_do(self, jobs: Sequence[Job], recipe: str) -> Iterator[tuple[Job, Stamp]]:
         judged = parallel_map(lambda job: (job, *self._judge(job, recipe)), jobs)
         for job, stamp, verdict in progress(judged, len(jobs), self.model.name):
             if verdict is Verdict.FREE:

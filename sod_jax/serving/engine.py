@@ -24,8 +24,8 @@ class Task:
     result: Future[Any] = field(default_factory=Future)  # cancel it to skip the task
 
     def runs_with(self, other: "Task") -> bool:
-        mine, theirs = ((x.inference, x.clears_backdrop) for x in (self.model, other.model))
-        return mine == theirs and self.model.stages is other.model.stages
+        mine, theirs = self.model, other.model
+        return mine.inference == theirs.inference and mine.stages is theirs.stages
 
 
 class Engine:
