@@ -1,12 +1,13 @@
 """Fit the bundled model's check on empty scenes, and measure it.
 
 python -m benchmarks.empty_scenes fit --data DUTS-TR --out sod_jax/weights/empty-check.json
-python -m benchmarks.empty_scenes measure --data DUTS-TR --skip 700
+python -m benchmarks.empty_scenes measure --data DUTS-TR --skip 2400
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Iterable
+from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
 
 import click
@@ -15,118 +16,84 @@ from PIL import Image
 from scipy import optimize, special
 
 import sod_jax
-from sod_jax.data.dataset import Dataset
+from benchmarks.empty_examples import backgrounds_of, empty_examples, object_examples
 from sod_jax.data.opening import open_dataset
-from sod_jax.imaging.reading import read_photo
-from sod_jax.imaging.resizing import flatten
-from sod_jax.models.emptiness import EmptyCheck
+from sod_jax.models.emptiness import MEASURES, EmptyCheck, Rule, join_looks
+from sod_jax.models.streaming import stream
 from sod_jax.parallel import parallel_map
 
-SMALLEST_CROP = 128
-# To lose a subject is the worse mistake, and unseen photos lose several times this share.
-MOST_LOST = 0.002
-Scene = tuple[Image.Image, np.ndarray]  # a photo, and where its object is
+# Shares of unseen background crops: those that the first rule suspects, those that the second
+# learns from, with all objects that are as suspicious, and those that both call empty.
+SUSPECTED, STUDIED, CONFIRMED = 0.95, 0.99, 0.865
+_LOSS_COST = 5  # of a lost object, against a missed empty scene
+_FEATURE_PENALTY = 100  # the features are many, and the measures carry over better
+_FOLDS = 4
 
 
-def scenes_of(dataset: Dataset) -> Iterator[Scene]:
-    """Every pair, in a fixed shuffled order."""
-    for index in np.random.RandomState(0).permutation(len(dataset)):
-        pair = dataset.pairs[index]
-        yield flatten(read_photo(pair.require_photo())), dataset.read_mask(pair).values > 0
-
-
-def background_crop(photo: Image.Image, inside: np.ndarray) -> Image.Image | None:
-    """The largest strip beside the object, cut to at most 3:2, if it is large enough."""
-    if not (box := Image.fromarray(inside).resize(photo.size).getbbox()):
-        return None
-    (width, height), gap = photo.size, 4
-    strips = [(0, 0, box[0] - gap, height), (box[2] + gap, 0, width, height)]
-    strips += [(0, 0, width, box[1] - gap), (0, box[3] + gap, width, height)]
-    left, top, right, bottom = max(strips, key=lambda x: min(x[2] - x[0], x[3] - x[1]))
-    if (short := min(right - left, bottom - top)) < SMALLEST_CROP:
-        return None
-    across, down = min(right - left, 3 * short // 2), min(bottom - top, 3 * short // 2)
-    left, top = (left + right - across) // 2, (top + bottom - down) // 2
-    return photo.crop((left, top, left + across, top + down))
-
-
-def harder_object(
-    random: np.random.Generator, photo: Image.Image, inside: np.ndarray
-) -> Image.Image:
-    """A photo with its object: as small as the crops are, cut tight, or far away."""
-    kind = random.random()
-    if kind < 0.2:
-        photo = photo.crop(Image.fromarray(inside).resize(photo.size).getbbox())
-    elif kind < 0.45:
-        room = random.uniform(0, 0.7, (2, 2)) * np.array(photo.size[::-1])[:, None]
-        padding = [*room.astype(int).tolist(), [0, 0]]
-        blurred = np.pad(
-            np.asarray(photo), padding, "linear_ramp", end_values=random.uniform(0, 255)
-        )
-        photo = Image.fromarray(blurred)
-    scale = min(random.uniform(SMALLEST_CROP, 300) / min(photo.size), 1)
-    return photo.resize((round(photo.width * scale), round(photo.height * scale)))
-
-
-def unfamiliar_object(
-    random: np.random.Generator, photo: Image.Image, inside: np.ndarray
-) -> Image.Image:
-    """A close-up that cuts through the object, as a portrait does, or the photo turned and tinted.
-
-    The model was trained on these photos, so as they are it is surer of them than of new ones.
-    """
-    if random.random() < 0.5:
-        return turn_and_tint(random, photo)
-    left, top, right, bottom = Image.fromarray(inside).resize(photo.size).getbbox() or (0, 0, 9, 9)
-    margin = random.uniform(0, 0.15) * (right - left)
-    bottom = top + round(random.uniform(0.45, 0.9) * (bottom - top)) + 1
-    return photo.crop(
-        (max(left - margin, 0), max(top - margin, 0), min(right + margin, photo.width), bottom)
-    )
-
-
-def turn_and_tint(random: np.random.Generator, photo: Image.Image) -> Image.Image:
-    turned = np.rot90(np.asarray(photo), int(random.integers(1, 4)))
-    return Image.fromarray(turned[..., random.permutation(3)])
-
-
-def smallest_objects(dataset: Dataset, count: int) -> Iterator[Image.Image]:
-    """These are the most like an empty scene, and too rare among the others."""
-    areas = [Image.fromarray(dataset.read_mask(x).values).reduce(4) for x in dataset.pairs]
-    random = np.random.default_rng(0)
-    for index in np.argsort([np.asarray(x).mean() for x in areas])[:count]:
-        yield turn_and_tint(random, flatten(read_photo(dataset.pairs[index].require_photo())))
-
-
-def clues_of(photos: Iterable[Image.Image]) -> np.ndarray:
+def look_at(photos: Iterable[Image.Image]) -> np.ndarray:
+    """`join_looks` of each photo."""
     model = sod_jax.load("default")
-    found = parallel_map(lambda photo: model.run(model.prepare(photo)[None])[1], photos)
-    return np.concatenate(list(found))
+
+    def look(photo: Image.Image) -> np.ndarray:
+        logits, clues = (np.asarray(x)[0] for x in model.run(model.prepare(photo)[None]))
+        return join_looks(clues, model.closer_clues(photo, logits))
+
+    return np.array(list(parallel_map(look, photos)))
 
 
-def backgrounds_of(dataset: Dataset, count: int) -> Iterator[Image.Image]:
-    return islice(filter(None, (background_crop(*x) for x in scenes_of(dataset))), count)
+def regress(clues: np.ndarray, is_empty: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    """The weights of a logistic regression, with its intercept last."""
+    mean, spread = clues.mean(0), clues.std(0)
+    standard = np.column_stack([(clues - mean) / spread, np.ones(len(clues))])
+    signs, costs = np.where(is_empty, 1, -1), np.where(is_empty, 1, _LOSS_COST)
+    penalties = np.append(penalties, 0)
+
+    def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        margins = signs * (standard @ weights)
+        loss = penalties @ weights**2 - costs @ special.log_expit(margins)
+        return loss, 2 * penalties * weights - (costs * signs * special.expit(-margins)) @ standard
+
+    start = np.zeros(standard.shape[1])
+    found = optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x
+    return np.append(found[:-1] / spread, found[-1] - (found[:-1] / spread) @ mean)
 
 
-def fit_rule(empty: np.ndarray, objects: np.ndarray) -> EmptyCheck:
-    """A logistic regression in which a lost object costs ten times a missed empty scene."""
-    clues = np.concatenate([empty, objects]).astype(float)
-    spread = clues.std(0)
-    standard = np.column_stack([(clues - clues.mean(0)) / spread, np.ones(len(clues))])
-    signs = np.repeat([1, -1], [len(empty), len(objects)])
-    costs = np.where(signs > 0, 1, 10)
-
-    def loss(weights: np.ndarray) -> float:
-        fit = -(costs * special.log_expit(signs * (standard @ weights))).sum()
-        return float(fit + np.square(weights[:-1]).sum())
-
-    weights = optimize.minimize(loss, np.zeros(standard.shape[1])).x[:-1] / spread
-    return EmptyCheck(tuple(weights), float(np.quantile(objects @ weights, 1 - MOST_LOST)))
+def score_unseen(
+    clues: np.ndarray, is_empty: np.ndarray, penalties: np.ndarray, studied: np.ndarray
+) -> np.ndarray:
+    """Each scene's score under a regression on other `studied` ones."""
+    folds = np.random.default_rng(0).integers(_FOLDS, size=len(clues))
+    scores = np.empty(len(clues))
+    for left_out in (folds == fold for fold in range(_FOLDS)):
+        weights = regress(clues[studied & ~left_out], is_empty[studied & ~left_out], penalties)
+        scores[left_out] = clues[left_out] @ weights[:-1] + weights[-1]
+    return scores
 
 
-def report(check: Callable[[np.ndarray], np.ndarray], clues: np.ndarray, what: str) -> None:
-    verdicts = check(clues)
-    print(f"{what} called empty: {verdicts.sum()} of {len(verdicts)} ({verdicts.mean():.2%})")
+def as_rule(weights: np.ndarray, threshold: float) -> Rule:
+    *slopes, rest = (float(f"{x:.6g}") for x in (*weights[:-1], threshold - weights[-1]))
+    return Rule(tuple(slopes), rest)
+
+
+def fit_check(empty: np.ndarray, objects: np.ndarray) -> EmptyCheck:
+    """Both rules, from `look_at`'s clues."""
+    clues = np.concatenate([empty, objects])
+    is_empty, first = np.arange(len(clues)) < len(empty), clues[:, : clues.shape[1] // 2]
+
+    def threshold(scores: np.ndarray, share: float) -> float:
+        return float(np.quantile(scores[is_empty], 1 - share, method="lower"))
+
+    penalties = np.where(np.arange(first.shape[1]) < MEASURES, 1, _FEATURE_PENALTY)
+    scores = score_unseen(first, is_empty, penalties, np.ones_like(is_empty))
+    suspects = as_rule(regress(first, is_empty, penalties), threshold(scores, SUSPECTED))
+    suspected, studied = (scores > threshold(scores, x) for x in (SUSPECTED, STUDIED))
+
+    penalties = join_looks(penalties, penalties)
+    scores = np.where(suspected, score_unseen(clues, is_empty, penalties, studied), -np.inf)
+    weights = regress(clues[studied], is_empty[studied], penalties)
+    lost = scores[~is_empty] > threshold(scores, CONFIRMED)
+    print(f"hard objects: {suspected[~is_empty].mean():.1%} suspected, {lost.mean():.1%} lost")
+    return EmptyCheck(suspects, as_rule(weights, threshold(scores, CONFIRMED)))
 
 
 @click.group(help=__doc__)
@@ -137,28 +104,16 @@ def main() -> None:
 @main.command()
 @click.option("--data", required=True)
 @click.option("--out", required=True, type=Path)
-@click.option("--count", default=700, help="Background crops; the objects are in proportion.")
+@click.option("--count", default=2400, help="Background crops; the objects are in proportion.")
 def fit(data: str, out: Path, count: int) -> None:
-    dataset, random = open_dataset(data), np.random.default_rng(0)
-    empty = clues_of(backgrounds_of(dataset, count))
-    scenes = islice(scenes_of(dataset), 3 * count // 2)
-    others = islice(scenes_of(dataset), 3 * count // 2, 9 * count // 4)
-    objects = clues_of(
-        chain(
-            (harder_object(random, *scene) for scene in scenes),
-            (unfamiliar_object(random, *scene) for scene in others),
-            smallest_objects(dataset, count // 3),
-        )
-    )
-    check = fit_rule(empty, objects)
-    report(check, empty, "background crops")
-    report(check, objects, "objects")
-    out.write_text(json.dumps(vars(check), indent=2) + "\n")
+    dataset = open_dataset(data)
+    check = fit_check(*(look_at(x(dataset, count)) for x in (empty_examples, object_examples)))
+    out.write_text(json.dumps(asdict(check)) + "\n")
 
 
 @main.command()
 @click.option("--data", required=True)
-@click.option("--count", default=300, help="Background crops.")
+@click.option("--count", default=500, help="Background crops.")
 @click.option("--skip", default=0, help="Leave out this many, which the check was fitted on.")
 def measure(data: str, count: int, skip: int) -> None:
     """The share of a set's background crops that the bundled check calls empty.
@@ -166,7 +121,8 @@ def measure(data: str, count: int, skip: int) -> None:
     `sod evaluate --quality fine` counts the objects that it loses.
     """
     crops = islice(backgrounds_of(open_dataset(data), skip + count), skip, None)
-    report(EmptyCheck.read(), clues_of(crops), "background crops")
+    verdicts = list(stream(sod_jax.load(), crops, lambda x: x, lambda *x: x[-1].is_empty))
+    print(f"called empty: {sum(verdicts)} of {len(verdicts)} ({np.mean(verdicts):.1%})")
 
 
 if __name__ == "__main__":

@@ -103,9 +103,10 @@ def test_an_empty_scene_is_named_and_cleared_unless_told_otherwise(model, caplog
     assert pixels("a.png").shape == (300, 400, 4)
 
     guessing = sod_jax.load(quality="fine", empty_check=False)
-    whole = np.full((384, 384), 9, np.float32)
-    assert guessing.conclude(Image.open(path), whole, True).levels.min() == 255
-    assert model.at("fine").conclude(Image.open(path), whole, True).levels.max() == 0
+    [answer] = model.answer(model.prepare(Image.open(path))[None])
+    whole = answer._replace(output=np.full((384, 384), 9, np.float32))
+    assert guessing.conclude(Image.open(path), whole).levels.min() == 255
+    assert model.at("fine").conclude(Image.open(path), whole).levels.max() == 0
     assert "its result is empty" not in sod(
         "predict", path, "--out=a.png", "--crop", "--no-empty-check"
     )

@@ -10,10 +10,14 @@ import numpy as np
 from jax import Array
 
 BUNDLED_CHECK = Path(__file__).parent.parent / "weights" / "empty-check.json"
+MEASURES = 13
 
 
 def gather_clues(logits: Array, top: Array) -> Array:
-    """A few numbers (N, K) from logits (N, H, W) and the backbone's top features (N, h, w, C)."""
+    """Clues (N, K) from logits (N, H, W) and the backbone's top features (N, h, w, C).
+
+    The first `MEASURES` say how the two agree, and the rest are the mean features.
+    """
     saliency, top = jax.nn.sigmoid(logits), top.astype(jnp.float32)
     mean, doubt = saliency.mean((1, 2)), (saliency * (1 - saliency)).mean((1, 2))
     edges = [saliency[:, 0], saliency[:, -1], saliency[:, :, 0], saliency[:, :, -1]]
@@ -30,21 +34,34 @@ def gather_clues(logits: Array, top: Array) -> Array:
     positive = [mean + 1e-3, doubt + 1e-4, doubt / (mean + 1e-4) + 1e-3, border + 1e-2]
     positive += [spread, distance + 1e-2, scatter, roughness]
     plain = [mean, border, logits.max((1, 2)) / 10, logits.min((1, 2)) / 10, distance]
-    return jnp.stack([*(jnp.log(x + 1e-6) for x in positive), *plain], -1)
+    measures = jnp.stack([*(jnp.log(x + 1e-6) for x in positive), *plain], -1)
+    return jnp.concatenate([measures, top.mean((1, 2))], -1)
+
+
+def join_looks(first: np.ndarray, closer: np.ndarray | None) -> np.ndarray:
+    """A photo's clues, with those of a closer look at what was marked in it, if that is small."""
+    return np.concatenate([first, first if closer is None else closer, [closer is not None]])
 
 
 @dataclass(frozen=True)
-class EmptyCheck:
-    """A linear rule on `gather_clues`, for one set of weights at its own size."""
+class Rule:
+    """A linear rule, which holds for the clues of an empty scene."""
 
     weights: tuple[float, ...]
     threshold: float
 
+    def __call__(self, clues: np.ndarray) -> np.ndarray:
+        return np.asarray(clues) @ self.weights > self.threshold
+
+
+@dataclass(frozen=True)
+class EmptyCheck:
+    """The check for one set of weights at its own size."""
+
+    suspects: Rule  # on `gather_clues`, so that few photos need the closer look
+    confirms: Rule  # on `join_looks`
+
     @classmethod
     def read(cls, path: Path = BUNDLED_CHECK) -> "EmptyCheck":
         stored = json.loads(path.read_bytes())
-        return cls(tuple(stored["weights"]), stored["threshold"])
-
-    def __call__(self, clues: np.ndarray) -> np.ndarray:
-        """Whether each scene is empty."""
-        return np.asarray(clues) @ self.weights > self.threshold
+        return cls(**{k: Rule(tuple(x["weights"]), x["threshold"]) for k, x in stored.items()})

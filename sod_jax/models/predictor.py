@@ -17,13 +17,13 @@ from sod_jax.imaging.reading import Source, name_of, read_photo
 from sod_jax.imaging.resizing import resize_map, resize_photo
 from sod_jax.levels import to_levels
 from sod_jax.matting.edges import first_size, refine_edges
-from sod_jax.models.emptiness import EmptyCheck
+from sod_jax.models.emptiness import EmptyCheck, join_looks
 from sod_jax.models.inference import Inference, require_quality
 from sod_jax.models.refiners import LoadedRefiner, bundled_refiner
 from sod_jax.models.running import Forward, PlacedWeights, WithMirror
 from sod_jax.models.second_look import find_view, look_again
 from sod_jax.models.steadying import steady_stream
-from sod_jax.models.streaming import Finding, stream
+from sod_jax.models.streaming import Answer, Finding, stream
 from sod_jax.rendering.backgrounds import open_background
 from sod_jax.rendering.formats import render
 from sod_jax.rendering.style import Style
@@ -184,31 +184,43 @@ class Predictor:
         forward = WithMirror(self.stages.forward) if self.inference.flip else self.stages.forward
         return jax.tree.leaves(self._placed.run(forward, pixels))
 
-    def answer(self, pixels: Any) -> list[tuple[np.ndarray, bool]]:
-        """`forward` on the host, each output with whether its scene seems to be empty."""
+    def answer(self, pixels: Any) -> list[Answer]:
+        """`run` on the host, for each photo."""
         with self.stages.context():
             outputs, *clues = jax.device_get(self.run(pixels))
-        check = self.stages.empty_check
-        are_empty = check(*clues).tolist() if check else [False] * len(outputs)
-        return list(zip(outputs, are_empty, strict=True))
+        if not (check := self.stages.empty_check):
+            return list(map(Answer, outputs))
+        suspicions = [x if check.suspects(x) else None for x in clues[0]]
+        return list(map(Answer, outputs, suspicions))
 
-    def conclude(self, photo: Image.Image, output: np.ndarray, seems_empty: bool) -> Finding:
+    def conclude(self, photo: Image.Image, answer: Answer) -> Finding:
         """One photo's `answer` as its map."""
-        is_empty = seems_empty and self.confirms_empty(photo)
+        is_empty = self.is_empty(photo, answer)
         if not self.inference.edges:
-            return Finding(self.stages.finish(photo, output), is_empty)
+            return Finding(self.stages.finish(photo, answer.output), is_empty)
         if is_empty and self.inference.clear_empty:
             return _nothing_in(photo)
-        return self.refine(photo, self.sketch(photo, output), is_empty)
+        return self.refine(photo, self.sketch(photo, answer.output), is_empty)
 
-    def confirms_empty(self, photo: Image.Image) -> bool:
-        """Whether a scene that seems empty also does at the size that the check was fitted at."""
-        own = self.stages.size
-        return self.side == own or self.answer(resize_photo(photo, own)[None])[0][1]
+    def is_empty(self, photo: Image.Image, answer: Answer) -> bool:
+        """Whether a suspicion holds at the check's own size, and after a closer look."""
+        check, own = self.stages.empty_check, self.stages.size
+        if answer.suspicion is not None and self.side != own:
+            [answer] = self.answer(resize_photo(photo, own)[None])
+        if check is None or answer.suspicion is None:
+            return False
+        closer = self.closer_clues(photo, answer.output)
+        return bool(check.confirms(join_looks(answer.suspicion, closer)))
+
+    def closer_clues(self, photo: Image.Image, output: np.ndarray) -> np.ndarray | None:
+        """The clues of the part that `output` marks, unless that is nothing or most of it."""
+        if not (view := find_view(output, photo.size)):
+            return None
+        return np.asarray(self.run(resize_photo(photo.crop(view), self.stages.size)[None])[1])[0]
 
     def finish(self, photo: Image.Image, output: np.ndarray) -> np.ndarray:
         """One photo's raw output as its map."""
-        return self.conclude(photo, output, False).saliency
+        return self.conclude(photo, Answer(output)).saliency
 
     def sketch(self, photo: Image.Image, output: np.ndarray) -> np.ndarray:
         """The map after any second look, at about the resolution that the model saw it in."""
@@ -248,7 +260,7 @@ class Predictor:
 
     def _find(self, photo: Image.Image, name: str) -> Finding:
         [answer] = self.answer(self.prepare(photo)[None])
-        return self._named_if_cleared(self.conclude(photo, *answer), name)
+        return self._named_if_cleared(self.conclude(photo, answer), name)
 
     def _named_if_cleared(self, found: Finding, name: str) -> Finding:
         if found.is_empty and self.inference.clear_empty:

@@ -13,7 +13,7 @@ from sod_jax.imaging.reading import Source
 from sod_jax.imaging.resizing import resize_map, shrink
 from sod_jax.matting.motion import SIDE
 from sod_jax.matting.neighbours import LOOKAHEAD, NO_LINK, NOTHING, Link, average, link
-from sod_jax.models.streaming import Finding, Model, stream
+from sod_jax.models.streaming import Answer, Finding, Model, stream
 from sod_jax.parallel import parallel_map
 
 Item = TypeVar("Item")
@@ -26,7 +26,7 @@ _VERDICTS_TO_SHOW = 6  # a subject in this many frames in a row ends an empty st
 class Sketcher(Model, Protocol):
     """The parts of `conclude`, as `Predictor` has them."""
 
-    def confirms_empty(self, photo: Image.Image) -> bool: ...
+    def is_empty(self, photo: Image.Image, answer: Answer) -> bool: ...
     def sketch(self, photo: Image.Image, output: np.ndarray) -> np.ndarray: ...
     def refine(self, photo: Image.Image, sketch: np.ndarray, is_empty: bool) -> Finding: ...
 
@@ -54,12 +54,11 @@ def steady_stream(
 ) -> Generator[Output, None, None]:
     """As `stream`, for frames that follow one another. It holds `LOOKAHEAD` more of them."""
 
-    def sketch(item: Item, photo: Image.Image, answer: tuple[np.ndarray, bool]) -> Sketched:
-        output, seems_empty = answer
-        saliency = model.sketch(photo, output).clip(1e-6, 1 - 1e-6)
+    def sketch(item: Item, photo: Image.Image, answer: Answer) -> Sketched:
+        saliency = model.sketch(photo, answer.output).clip(1e-6, 1 - 1e-6)
         logits = np.log(saliency / (1 - saliency)).clip(-_SUREST, _SUREST)
         small = np.asarray(shrink(photo, (SIDE, SIDE))), resize_map(logits, (SIDE, SIDE))
-        return Sketched(item, photo, logits, seems_empty and model.confirms_empty(photo), *small)
+        return Sketched(item, photo, logits, model.is_empty(photo, answer), *small)
 
     def finish(settled: tuple[Sketched, np.ndarray, bool]) -> Output:
         frame, mean_logits, is_empty = settled
@@ -68,7 +67,7 @@ def steady_stream(
         saliency = 1 / (1 + np.exp(-frame.logits - change))
         return consume(frame.item, frame.photo, model.refine(frame.photo, saliency, is_empty))
 
-    sketches = stream(model, items, source_of, sketch, conclude=lambda _, *answer: answer)
+    sketches = stream(model, items, source_of, sketch, conclude=lambda _, answer: answer)
     yield from parallel_map(finish, settle(sketches), ahead=1)
 
 

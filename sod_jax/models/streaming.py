@@ -26,7 +26,11 @@ _BATCHES_IN_FLIGHT = 3  # one is being read, one computed and one finished
 _DEVICES = threading.Semaphore(2)
 
 
-Answer = tuple[np.ndarray, bool]  # a photo's raw output, and whether its scene seems to be empty
+class Answer(NamedTuple):
+    """What a model computes for one photo."""
+
+    output: np.ndarray
+    suspicion: np.ndarray | None = None  # its clues, if they suggest an empty scene
 
 
 class Finding(NamedTuple):
@@ -49,7 +53,7 @@ class Model(Protocol):
 
     def prepare(self, photo: Image.Image) -> np.ndarray: ...
     def answer(self, pixels: Any) -> list[Answer]: ...
-    def conclude(self, photo: Image.Image, output: np.ndarray, seems_empty: bool, /) -> Any: ...
+    def conclude(self, photo: Image.Image, answer: Answer, /) -> Any: ...
     def images_in_a_batch(self, to_a_device: int | None = None) -> int: ...
 
 
@@ -79,7 +83,7 @@ def stream(
     *,
     batch_size: int | None = None,
     skip: Callable[[Item, SodError], object] | None = None,
-    conclude: Callable[[Image.Image, np.ndarray, bool], Any] | None = None,
+    conclude: Callable[[Image.Image, Answer], Any] | None = None,
 ) -> Iterator[Output]:
     """Yield `consume(item, photo, finding)` for each item, in order.
 
@@ -120,7 +124,7 @@ def stream(
     def finish(entry: Prepared[Item], answer: Answer) -> Output:
         with one_at_a_time_if_large(entry.photo.size):
             return consume(
-                entry.item, entry.photo, (conclude or model.conclude)(entry.photo, *answer)
+                entry.item, entry.photo, (conclude or model.conclude)(entry.photo, answer)
             )
 
     def run(numbered: tuple[int, list[Waiting[Item]]]) -> list[Output]:
