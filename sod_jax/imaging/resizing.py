@@ -32,6 +32,12 @@ def shrink(photo: Image.Image, size: Size) -> Image.Image:
     return flatten(photo).resize(size, Image.Resampling.HAMMING, reducing_gap=2)
 
 
+def halve(photo: Image.Image) -> Image.Image:
+    """An RGB copy of half the size, several times as fast as `shrink` makes one."""
+    size = max(photo.width // 2, 1), max(photo.height // 2, 1)
+    return flatten(photo).resize(size, Image.Resampling.HAMMING, reducing_gap=1)
+
+
 def resize_map(values: np.ndarray, size: Size) -> np.ndarray:
     """Resize uint8 or float32 (H, W): bilinear, and antialiased when shrinking."""
     if values.shape[::-1] == size:

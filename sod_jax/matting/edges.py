@@ -8,14 +8,16 @@ import numpy as np
 from PIL import Image
 
 from sod_jax.imaging.reading import Size
-from sod_jax.imaging.resizing import resize_map, scaled, shrink
+from sod_jax.imaging.resizing import halve, resize_map, scaled, shrink
 from sod_jax.levels import to_sure_levels
 from sod_jax.matting.backdrop import clear_backdrop
 from sod_jax.matting.tiles import change_alpha, find_tiles, has_outline
 
 # At about this many pixels, a network's errors are as wide as those that the refiner learnt from.
 FIRST_AREA = 300 * 200
-_CLEAR_CUT = 192  # of 255
+_DETAILED, _LARGE = 250_000, 1_500_000  # pixels
+_LONGEST_STEP = 2**1.5
+_HAZE, _HALF, _CLEAR_CUT = 8, 128, 192  # of 255
 
 
 def first_size(size: Size, view: Size) -> Size:
@@ -42,31 +44,44 @@ def refine_edges(
     alpha, pictures = settle_doubts(to_sure_levels(coarse)), _ladder(photo, coarse.shape[::-1])
     if clears_backdrop and (cleared := clear_backdrop(pictures[0], alpha)) is not None:
         alpha = cleared
-    for picture in pictures:
+    passes = [(picture, refiner) for picture in pictures]
+    if _DETAILED <= photo.width * photo.height < _LARGE:  # its ladder is short for its detail
+        passes.append((photo, _upside_down(refiner)))
+    for picture, refine in passes:
         alpha = resize_map(alpha, picture.size)
-        alpha = change_alpha(refiner, picture, alpha, find_tiles(alpha, has_outline))
+        alpha = change_alpha(refine, picture, alpha, find_tiles(alpha, has_outline))
+        if alpha.size < _LARGE:  # beyond that, looking for islands takes too long
+            alpha = _without_islands(alpha, above=_HAZE, that_miss=_HALF)
     return alpha
+
+
+def _upside_down(refiner: Callable[[np.ndarray], Any]) -> Callable[[np.ndarray], Any]:
+    """So that a second pass does not repeat the errors of the first."""
+    return lambda tiles: np.asarray(refiner(tiles[:, ::-1, ::-1]))[:, ::-1, ::-1]
 
 
 def settle_doubts(levels: np.ndarray) -> np.ndarray:
     """Without the islands and the holes that are nowhere clear-cut, which would become specks."""
+    for _ in ("islands", "holes"):
+        levels = 255 - _without_islands(levels, above=0, that_miss=_CLEAR_CUT)
+    return levels
+
+
+def _without_islands(levels: np.ndarray, *, above: int, that_miss: int) -> np.ndarray:
+    """Clear the regions `above` one level that nowhere reach another, unless all are such."""
     from scipy import ndimage
 
-    for _ in ("islands", "holes"):
-        regions, count = ndimage.label(levels)
-        is_real = (
-            np.bincount(regions[levels >= min(_CLEAR_CUT, levels.max())], minlength=count + 1) > 0
-        )
-        levels = 255 - levels * is_real[regions]
-    return levels
+    regions, count = ndimage.label(levels > above, np.ones((3, 3)))
+    is_kept = np.bincount(regions[levels >= min(that_miss, levels.max())], minlength=count + 1) > 0
+    is_kept[0] = True
+    return levels * is_kept[regions]
 
 
 def _ladder(photo: Image.Image, first: Size) -> list[Image.Image]:
     """The photo at sizes from `first` to its own, each about twice the last."""
-    growth = max(photo.size) / max(first)
-    steps = max(round(math.log2(growth)), first != photo.size)
     pictures = [photo]
-    for step in range(1, steps + 1):
-        size = first if step == steps else scaled(photo.size, growth ** (-step / steps))
-        pictures.append(shrink(pictures[-1], size))
+    while max(pictures[-1].size) > _LONGEST_STEP * max(first):
+        pictures.append(halve(pictures[-1]))
+    if first != photo.size:
+        pictures.append(shrink(pictures[-1], first))
     return pictures[::-1]

@@ -36,7 +36,7 @@ class Inference:
         size: the side that photos are resized to; None for the model's own.
         flip: also run on the mirrored photo, and average.
         precision: "float32", "bfloat16", or "auto" for bfloat16 on accelerators that have it.
-        second_look: run a network again on a subject that is small in the frame.
+        second_look: run a network again, on the subject alone.
         edges: turn the map into an alpha matte with the edge refiner.
         clear_empty: give an empty map for a scene that the model knows to be empty.
         clear_backdrop: take a plain backdrop out before the edges are refined.

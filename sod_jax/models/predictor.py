@@ -21,7 +21,7 @@ from sod_jax.models.emptiness import EmptyCheck, join_looks
 from sod_jax.models.inference import Inference, require_quality
 from sod_jax.models.refiners import LoadedRefiner, bundled_refiner
 from sod_jax.models.running import Forward, PlacedWeights, WithMirror
-from sod_jax.models.second_look import find_view, look_again
+from sod_jax.models.second_look import find_view, look_again, plan_look
 from sod_jax.models.steadying import steady_stream
 from sod_jax.models.streaming import Answer, Finding, stream
 from sod_jax.rendering.backgrounds import open_background
@@ -222,15 +222,20 @@ class Predictor:
         """One photo's raw output as its map."""
         return self.conclude(photo, Answer(output)).saliency
 
-    def sketch(self, photo: Image.Image, output: np.ndarray) -> np.ndarray:
-        """The map after any second look, at about the resolution that the model saw it in."""
-        view = find_view(output, photo.size) if self.inference.second_look else None
+    def sketch(self, photo: Image.Image, output: np.ndarray, is_frame: bool = False) -> np.ndarray:
+        """The map after any second look, at about the resolution that the model saw it in.
+
+        A frame's neighbours do for a large subject what the second look would.
+        """
+        look = None
+        if self.inference.second_look:
+            look = plan_look(output, photo.size, only_if_small=is_frame)
         size = min(photo.width, self.side), min(photo.height, self.side)
         if self.inference.edges:
-            seen = (view[2] - view[0], view[3] - view[1]) if view else photo.size
-            size = first_size(photo.size, seen)
-        if view:
-            output = look_again(self._output_of, photo, resize_map(output, size), view)
+            left, top, right, bottom = look.view if look else (0, 0, *photo.size)
+            size = first_size(photo.size, (right - left, bottom - top))
+        if look:
+            output = look_again(self._through_a_mirror, photo, resize_map(output, size), look)
         return self.stages.finish(photo.resize(size, Image.Resampling.NEAREST), output)
 
     def refine(self, photo: Image.Image, sketch: np.ndarray, is_empty: bool) -> Finding:
@@ -255,8 +260,9 @@ class Predictor:
             raise SodError(f"the batch size must be at least 1, not {each}")
         return each * jax.local_device_count()
 
-    def _output_of(self, photo: Image.Image) -> np.ndarray:
-        return np.asarray(self.forward(self.prepare(photo)[None]))[0]
+    def _through_a_mirror(self, photo: Image.Image) -> np.ndarray:
+        """The output, with other errors than those of a plain look."""
+        return np.asarray(self.forward(self.prepare(photo)[None, :, ::-1]))[0, :, ::-1]
 
     def _find(self, photo: Image.Image, name: str) -> Finding:
         [answer] = self.answer(self.prepare(photo)[None])

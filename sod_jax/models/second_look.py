@@ -1,6 +1,7 @@
-"""Running a network again on the part of a photo that holds a small subject."""
+"""Running a network again, on the part of a photo that holds the subject."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -10,41 +11,63 @@ from sod_jax.imaging.resizing import resize_map
 from sod_jax.levels import to_levels
 from sod_jax.matting.boxes import Box, subject_box
 
-MARGIN = 0.2  # around the subject, as a share of its side
-LARGEST_VIEW = 0.75  # a view of more of the photo than this shows too little that is new
-WEIGHT = 0.85  # of the second logits
-_FEATHER = 0.08  # the share of a view's side over which that weight sets in
+# Margins are a share of the subject's side, and weights are those of the second logits.
+MARGIN, WEIGHT = 0.2, 0.85
+LARGEST_VIEW = 0.75  # of the photo; a subject that needs more is large
+LARGE_MARGIN, LARGE_WEIGHT = 0.08, 0.6  # a large one gains less, and only in a detailed photo
+_DETAILED = 250_000  # pixels
+_FEATHER = 0.08  # the share of a view's side over which its weight sets in
 _SMALLEST_SIDE = 48  # pixels
 
 
+class Look(NamedTuple):
+    view: Box
+    weight: float
+
+
+def plan_look(logits: np.ndarray, size: Size, *, only_if_small: bool = False) -> Look | None:
+    """How to look again at a photo of `size`, or None if the first look was enough."""
+    if view := find_view(logits, size):
+        return Look(view, WEIGHT)
+    if only_if_small or size[0] * size[1] < _DETAILED:
+        return None
+    view = _around_subject(logits, size, LARGE_MARGIN)
+    return Look(view, LARGE_WEIGHT) if view else None
+
+
 def find_view(logits: np.ndarray, size: Size) -> Box | None:
-    """The box to look at again in a photo of `size`, or None if the first look was enough."""
+    """The box around a small subject in a photo of `size`, if the logits mark one."""
+    if not (view := _around_subject(logits, size, MARGIN)):
+        return None
+    left, top, right, bottom = view
+    return view if (right - left) * (bottom - top) < LARGEST_VIEW * size[0] * size[1] else None
+
+
+def _around_subject(logits: np.ndarray, size: Size, margin: float) -> Box | None:
     if not (box := subject_box(to_levels(0.5 + logits / 4))):
         return None
     corners = np.reshape(box, (2, 2)) * size / logits.shape[::-1]
     sides = corners[1] - corners[0]
     # A long, thin subject keeps some surroundings on its narrow axis too.
-    sides = np.maximum(sides + 2 * MARGIN * np.maximum(sides, sides.max() / 2), _SMALLEST_SIDE)
+    sides = np.maximum(sides + 2 * margin * np.maximum(sides, sides.max() / 2), _SMALLEST_SIDE)
     first = np.floor(corners.mean(0) - sides / 2).clip(0, None).astype(int)
     last = np.minimum(np.ceil(corners.mean(0) + sides / 2), size).astype(int)
-    if np.prod(last - first) >= LARGEST_VIEW * size[0] * size[1]:
-        return None
     return int(first[0]), int(first[1]), int(last[0]), int(last[1])
 
 
 def look_again(
-    run: Callable[[Image.Image], np.ndarray], photo: Image.Image, logits: np.ndarray, view: Box
+    run: Callable[[Image.Image], np.ndarray], photo: Image.Image, logits: np.ndarray, look: Look
 ) -> np.ndarray:
     """`logits`, of any size, mixed within the view with what `run` gives for that part alone."""
     scale = np.tile(np.divide(logits.shape[::-1], photo.size), 2)
-    left, top, right, bottom = np.rint(view * scale).astype(int).tolist()
+    left, top, right, bottom = np.rint(look.view * scale).astype(int).tolist()
     if right == left or bottom == top:
         return logits
     # Through the rounded box, so that both answers lie on the same pixels.
     part = photo.crop(tuple(np.rint((left, top, right, bottom) / scale).tolist()))
     second = resize_map(run(part), (right - left, bottom - top))
     height, width = logits.shape
-    weight = WEIGHT * np.outer(_ramp(top, bottom, height), _ramp(left, right, width))
+    weight = look.weight * np.outer(_ramp(top, bottom, height), _ramp(left, right, width))
     mixed = logits.copy()
     mixed[top:bottom, left:right] += weight * (second - logits[top:bottom, left:right])
     return mixed

@@ -27,7 +27,7 @@ class Sketcher(Model, Protocol):
     """The parts of `conclude`, as `Predictor` has them."""
 
     def is_empty(self, photo: Image.Image, answer: Answer) -> bool: ...
-    def sketch(self, photo: Image.Image, output: np.ndarray) -> np.ndarray: ...
+    def sketch(self, photo: Image.Image, output: np.ndarray, is_frame: bool) -> np.ndarray: ...
     def refine(self, photo: Image.Image, sketch: np.ndarray, is_empty: bool) -> Finding: ...
 
 
@@ -55,7 +55,7 @@ def steady_stream(
     """As `stream`, for frames that follow one another. It holds `LOOKAHEAD` more of them."""
 
     def sketch(item: Item, photo: Image.Image, answer: Answer) -> Sketched:
-        saliency = model.sketch(photo, answer.output).clip(1e-6, 1 - 1e-6)
+        saliency = model.sketch(photo, answer.output, is_frame=True).clip(1e-6, 1 - 1e-6)
         logits = np.log(saliency / (1 - saliency)).clip(-_SUREST, _SUREST)
         small = np.asarray(shrink(photo, (SIDE, SIDE))), resize_map(logits, (SIDE, SIDE))
         return Sketched(item, photo, logits, model.is_empty(photo, answer), *small)
