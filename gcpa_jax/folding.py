@@ -52,4 +52,4 @@ def _fold_convolution(
 
 def _repays_a_spectrum(height: int, width: int, inputs: int, outputs: int) -> bool:
     """It is four times as large as its filters, and the widest layers see only small maps."""
-    return height == width == 3 and min(inputs, outputs) >= 64 and inputs * outputs <= 768 * 256
+    return height == width == 3 and min(inputs, outputs) >= 32 and inputs * outputs <= 768 * 256

@@ -6,6 +6,8 @@ from functools import reduce
 import jax.numpy as jnp
 from jax import Array, lax
 
+_CELL = 4
+
 
 def over_window(combine: Callable[[Array, Array], Array], x: Array, reach: int) -> Array:
     """Combine the square of pixels within `reach`. The border is repeated."""
@@ -30,21 +32,27 @@ def nearest_mean(weighted: Array, weights: Array) -> Array:
 
     Args:
         weighted: values times their weights.
-        weights: (N, 1, H, W).
+        weights: (N, 1, H, W), where H and W are multiples of four.
     """
     sums = jnp.concatenate([weighted, weights], 1)
-    down, across = (_gaussians(length) for length in sums.shape[2:])
-    blurred = [
-        ((sums @ columns).swapaxes(2, 3) @ rows).swapaxes(2, 3)
-        for rows, columns in zip(down, across, strict=True)
-    ]
-    total = reduce(jnp.add, blurred)
+    cells = _add_cells(_add_cells(sums, 2), 3)
+    # Each wider blur counts less, and needs no more than cells of several pixels.
+    total = (
+        _blur(sums, 2.5, 1) + 0.3**2 * _blur(cells, 10, _CELL) + 0.06**2 * _blur(cells, 40, _CELL)
+    )
     return total[:, :-1] / (total[:, -1:] + 1e-12)
 
 
-def _gaussians(length: int) -> Array:
-    """Blurs of three widths as symmetric matrices (3, length, length). Wide ones count less."""
-    distance = jnp.arange(length) - jnp.arange(length)[:, None]
-    sigmas, gains = jnp.array([[2.5, 10, 40], [1, 0.3, 0.06]])[..., None, None]
-    # The floor keeps out subnormal numbers, which are slow.
-    return gains / sigmas * jnp.exp(-jnp.minimum((distance / sigmas) ** 2 / 2, 20))
+def _add_cells(x: Array, axis: int) -> Array:
+    return add_up(x.reshape(*x.shape[:axis], -1, _CELL, *x.shape[axis + 1 :]), axis + 1)
+
+
+def _blur(x: Array, sigma: float, cell: int) -> Array:
+    """A Gaussian of the sums over cells (N, C, H / cell, W / cell), at each pixel."""
+
+    def gaussian(cells: int) -> Array:
+        distance = jnp.arange(cells * cell) - (cell * jnp.arange(cells) + (cell - 1) / 2)[:, None]
+        # The floor keeps out subnormal numbers, which are slow.
+        return jnp.exp(-jnp.minimum((distance / sigma) ** 2 / 2, 20)) / sigma
+
+    return (x.swapaxes(2, 3) @ gaussian(x.shape[2])).swapaxes(2, 3) @ gaussian(x.shape[3])
