@@ -2,6 +2,7 @@
 
 import sys
 import time
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -93,7 +94,7 @@ def predict(run: Run, network: str, output_format: str, folder: Path, out: Path)
         picture = matte(network, run, photo)
         if output_format == "cutout":
             picture = Image.composite(photo.convert("RGBA"), Image.new("RGBA", photo.size), picture)
-        picture.save(out / f"{path.stem}.png", compress_level=1)
+        picture.save(out / f"{path.stem}.png", compress_type=zlib.Z_RLE)
         print("seconds", time.perf_counter() - start)
 
 

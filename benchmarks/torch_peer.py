@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from zlib import Z_RLE
 
 import click
 import numpy as np
@@ -134,7 +135,7 @@ def predict(peer: Peer, folder: Path, out: Path) -> None:
                 resized = functional.interpolate(logits[None].float(), size[::-1], mode="bilinear")
                 levels = (255 * resized.sigmoid()).byte()[0, 0].cpu().numpy()
                 pool.submit(
-                    Image.fromarray(levels).save, out / f"{path.stem}.png", compress_level=1
+                    Image.fromarray(levels).save, out / f"{path.stem}.png", compress_type=Z_RLE
                 )
 
 
