@@ -1,6 +1,7 @@
 """Time the project and its peers in one run, and print the ratios."""
 
 import tempfile
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -44,6 +45,16 @@ def cells(row: Row) -> list[str]:
     ]
 
 
+def at_their_fastest(rounds: Sequence[Row]) -> Row:
+    """Each side's best round, since other work on the machine can only slow one down."""
+
+    def fastest(timings: list[Timing]) -> Timing:
+        return min(timings, key=lambda x: x.seconds)
+
+    peers = {name: fastest([row.peers[name] for row in rounds]) for name in rounds[0].peers}
+    return Row(rounds[0].work, fastest([row.ours for row in rounds]), peers)
+
+
 @click.command()
 @click.option(
     "--data", required=True, type=FOLDER, help="A dataset of real photos, such as DUTS-TE."
@@ -53,22 +64,27 @@ def cells(row: Row) -> list[str]:
 @click.option("--isnet", type=Path, help="ISNet, as an ONNX file.")
 @click.option("--only", multiple=True, type=click.Choice(GROUPS), help="Run only these groups.")
 @click.option("--quick", is_flag=True, help="Leave out the untuned peer, and a GPU's batches of 1.")
-def main(data: Path, peer: Path | None, only: tuple[str, ...], quick: bool, **rivals: Path) -> None:
+@click.option("--rounds", default=1, type=click.IntRange(1), help="Keep each side's best of these.")
+def main(
+    data: Path, peer: Path | None, only: tuple[str, ...], quick: bool, rounds: int, **rivals: Path
+) -> None:
     """Time sod-jax beside the authors' network, U²-Net, ISNet and PySODMetrics."""
     backend, devices = run_python("-m", "benchmarks.ours", "hardware").output.splitlines()[-2:]
     torch = f", torch {version('torch')}" if peer else ""
     print(f"{devices}{torch}")
-    rows = []
-    with tempfile.TemporaryDirectory() as scratch:
-        given = {name: file for name, file in rivals.items() if file}
-        workloads = Products(data, peer, Path(scratch), backend != "cpu", quick, given)
-        for group in only or GROUPS:
-            for row in getattr(workloads, group)():
-                rows.append(cells(row))
-                click.echo(" | ".join(rows[-1]), err=True)
-    print(
-        tabulate(rows, ["Work", "sod-jax: time, peak host memory", "Peers", "Speed-up"], "github")
-    )
+    given = {name: file for name, file in rivals.items() if file}
+
+    def run_round() -> Iterator[Row]:
+        with tempfile.TemporaryDirectory() as scratch:
+            workloads = Products(data, peer, Path(scratch), backend != "cpu", quick, given)
+            for group in only or GROUPS:
+                for row in getattr(workloads, group)():
+                    click.echo(" | ".join(cells(row)), err=True)
+                    yield row
+
+    rows = map(at_their_fastest, zip(*(list(run_round()) for _ in range(rounds)), strict=True))
+    titles = ["Work", "sod-jax: time, peak host memory", "Peers", "Speed-up"]
+    print(tabulate(map(cells, rows), titles, "github"))
 
 
 main()
