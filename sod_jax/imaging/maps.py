@@ -3,15 +3,13 @@
 import numpy as np
 
 from sod_jax.imaging.depth import MAP_SCALES, to_8_bit
-from sod_jax.imaging.reading import Source, decode_plain_png, has_deep_values, open_image, upright
+from sod_jax.imaging.reading import Source, has_deep_values, open_image, upright
 from sod_jax.imaging.shades import LOSSY_FORMATS, has_telling_alpha, is_grey, one_colour_on_black
 
 
 def read_map(source: Source) -> np.ndarray:
     """A map as uint8 (H, W): a cut-out's alpha, grey, or the shades of one colour on black."""
     with open_image(source) as opened:
-        if (levels := decode_plain_png(opened)) is not None:
-            return levels
         image = upright(opened, MAP_SCALES)
         if has_deep_values(image):
             return to_8_bit(np.asarray(image), MAP_SCALES)

@@ -10,7 +10,6 @@ from sod_jax.imaging import shades
 from sod_jax.imaging.depth import MASK_SCALES, to_8_bit
 from sod_jax.imaging.reading import (
     Source,
-    decode_plain_png,
     open_image,
     orientation_of,
     read_geometry,
@@ -54,14 +53,9 @@ class Mask:
 def read_mask(source: Source, *, photo: Source | None = None, labels: str | None = None) -> Mask:
     """Read a mask and line it up with its photo. `labels` names the foreground, if needed."""
     with open_image(source) as opened:
-        lossy, plain = (
-            opened.format in shades.LOSSY_FORMATS,
-            None if labels else decode_plain_png(opened),
-        )
-        has_own_orientation = plain is None and orientation_of(opened) > 1
-        if plain is not None:
-            values, kind = _grey(plain, invert=False)
-        elif labels in (None, BRIGHT, DARK):
+        lossy = opened.format in shades.LOSSY_FORMATS
+        has_own_orientation = orientation_of(opened) > 1
+        if labels in (None, BRIGHT, DARK):
             values, kind = _interpret(upright(opened, MASK_SCALES), lossy, labels)
         else:
             values, kind = _select(upright(opened, MASK_SCALES), lossy, str(labels))

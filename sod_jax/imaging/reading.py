@@ -13,7 +13,6 @@ from typing import IO, Any
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
-from PIL.PngImagePlugin import PngImageFile
 
 from sod_jax.errors import SodError, TooLargeError, first_line
 from sod_jax.imaging import depth
@@ -33,7 +32,6 @@ _TO_UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_HARMLESS = {"Software", "Origin", "Source", "dpi"}  # of what a PNG's header may say
 _LARGE_IMAGE = threading.RLock()
 
 
@@ -144,18 +142,6 @@ def upright(image: Image.Image | DeepImage, scales: Sequence[int] | None = None)
         return decoded
     image.load()  # first, because loading turns a TIFF and clears its tag
     return turn(image, orientation_of(image))
-
-
-def decode_plain_png(image: Any) -> np.ndarray | None:
-    """An 8-bit grey PNG with nothing to turn, as most maps and masks are, by the faster libpng."""
-    if not (isinstance(image, PngImageFile) and image.mode == "L" and image.fp):
-        return None
-    from imagecodecs import png_decode
-
-    image.fp.seek(0)
-    content = image.fp.read()
-    is_plain = content[24] == 8 and image.info.keys() <= _HARMLESS and b"eXIf" not in content
-    return png_decode(content) if is_plain else None
 
 
 def read_geometry(source: Source) -> tuple[Size, int]:

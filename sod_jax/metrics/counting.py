@@ -52,10 +52,12 @@ def mask_bins(mask: Array, shape: ArrayLike | None = None) -> Array:
     rows, columns = (jnp.arange(side) for side in mask.shape)
     height, width = mask.shape if shape is None else jnp.asarray(shape)
     inside = binarise(jnp.where((rows < height)[:, None] & (columns < width), mask, False))
-    inside = inside.astype(jnp.int32)
+    # A CPU sums floats several times as fast, and these sums are exact.
+    ones = inside.astype(jnp.float32 if max(mask.shape) <= 2**24 else jnp.int32)
+    in_rows, in_columns = (ones.sum(axis).astype(jnp.int32) for axis in (1, 0))
     # Each row and column adds its share of the bin. Padding lands past the last real one.
-    below = jnp.where(rows < height, 4 * (rows > _centre(rows, inside.sum(1))), 8)
-    right = jnp.where(columns < width, 2 * (columns > _centre(columns, inside.sum(0))), 8)
+    below = jnp.where(rows < height, 4 * (rows > _centre(rows, in_rows)), 8)
+    right = jnp.where(columns < width, 2 * (columns > _centre(columns, in_columns)), 8)
     return (below[:, None] + right + inside) * LEVELS
 
 
