@@ -56,6 +56,7 @@ def cases(draw):
 
 
 @settings(max_examples=300)
+@example((np.full((2, 2), 255, np.uint8), np.zeros((2, 2), np.uint8)))
 @given(cases())
 def test_every_metric_equals_the_peers(case):
     scores, close = ours(*case), lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5)

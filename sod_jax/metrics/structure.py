@@ -16,8 +16,9 @@ def s_measure(tally: Tally) -> Array:
     objects += sizes[1] * _object_similarity(foreground, foreground_variance)
     quadrants = jax.vmap(_region_similarity, (None, 0))(values, tally.counts)
     regions = (quadrants * tally.counts.sum((1, 2))).sum()
-    mixed = jnp.maximum((objects + regions) / sizes.sum() / 2, 0)
-    return jnp.where(sizes[1] == 0, background, jnp.where(sizes[0] == 0, foreground, mixed))
+    mixed = (objects + regions) / sizes.sum() / 2
+    score = jnp.where(sizes[1] == 0, background, jnp.where(sizes[0] == 0, foreground, mixed))
+    return jnp.maximum(score, 0)
 
 
 @jax.jit  # traced once for its many uses
