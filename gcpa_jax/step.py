@@ -98,7 +98,7 @@ def make_train_step(
 def replicate(state: TrainState) -> TrainState:
     """Place a state as the step returns it, so that the first step compiles for all the others."""
     mesh = Mesh(np.array(jax.local_devices()), (REPLICAS,))
-    return jax.device_put(state, NamedSharding(mesh, PartitionSpec()))
+    return jax.device_put(state, NamedSharding(mesh, PartitionSpec()), may_alias=False)
 
 
 def update_average(average: Any, latest: Any, decay: float, count: Array) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 import optax
 
 from gcpa_jax.recipe import Recipe
-from gcpa_jax.step import StepOptions
+from gcpa_jax.step import StepOptions, replicate
 from sod_jax.config import Config, load_config
 from sod_jax.errors import SodError, explain_out_of_memory
 from sod_jax.models.loading import Location, load
@@ -210,6 +210,7 @@ def _train(plan: Plan, saver: Saver, validate: Validate, log: RunLog | None) -> 
         read = FrozenFeatures(
             config, data, plan.start.network.backbone, state.variables, plan.options
         ).read
+    state = replicate(state)  # here, so that the host's copy is freed
     train_steps = steps_for_scales(
         plan.recipe, plan.options, config.training_sides(plan.start.model.size)
     )

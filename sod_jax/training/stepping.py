@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from gcpa_jax.recipe import Recipe
-from gcpa_jax.step import Examples, StepOptions, TrainState, make_train_step, replicate
+from gcpa_jax.step import Examples, StepOptions, TrainState, make_train_step
 from sod_jax.config import Config
 from sod_jax.models.checkpoints import Checkpoint, restore_optimizer
 from sod_jax.models.weights import Weights
@@ -77,8 +77,8 @@ def run_steps(
     validate: Validate,
     log: RunLog | None,
 ) -> Weights:
-    """Train on `batches` up to step `last`, and return the final weights."""
-    done, state = int(state.step), replicate(state)
+    """Train a replicated state on `batches` up to step `last`, and return the final weights."""
+    done = int(state.step)
     pending: deque[tuple[int, dict[str, jax.Array]]] = deque()
 
     def read_measurements(leave: int) -> None:
