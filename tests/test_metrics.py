@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import py_sod_metrics as peer
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
