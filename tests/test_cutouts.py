@@ -98,7 +98,9 @@ def test_an_empty_scene_is_named_and_cleared_unless_told_otherwise(model, caplog
     assert "seems to have no subject" in caplog.text
     path = save(texture(), "sand.png")
     assert "sand.png seems to have no subject" in sod("predict", path, "--out=map.png")
+    caplog.clear()
     assert_array_equal(pixels("map.png"), np.rint(255 * model.predict(path)))
+    assert not caplog.text  # nothing was cleared
     assert "its result is empty" in sod("predict", path, "--out=a.png", "--crop")
     assert pixels("a.png").shape == (300, 400, 4)
 

@@ -59,11 +59,16 @@ class PredictedMaps:
 
     def each(self, dataset: Dataset) -> Iterator[np.ndarray | Path]:
         def take(pair: Pair, _: Any, found: Finding) -> tuple[str, bool, np.ndarray]:
-            return pair.name, found.is_empty and self.model.inference.clear_empty, found.levels
+            return pair.name, found.is_empty, found.levels
 
         cleared = []
         for name, is_cleared, levels in stream(
-            self.model, dataset.pairs, Pair.require_photo, take, batch_size=self.batch_size
+            self.model,
+            dataset.pairs,
+            Pair.require_photo,
+            take,
+            batch_size=self.batch_size,
+            conclude=self.model.conclude_map,
         ):
             cleared += [name] * is_cleared
             yield levels

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import asdict, replace
-from os import PathLike
 from typing import Any, NamedTuple
 
 import jax
@@ -22,6 +21,7 @@ from sod_jax.models.inference import Inference, require_quality
 from sod_jax.models.refiners import LoadedRefiner, bundled_refiner
 from sod_jax.models.running import Forward, PlacedWeights, WithMirror
 from sod_jax.models.second_look import find_view, look_again, plan_look
+from sod_jax.models.snapshots import snapshots
 from sod_jax.models.steadying import steady_stream
 from sod_jax.models.streaming import Answer, Finding, stream
 from sod_jax.rendering.backgrounds import open_background
@@ -128,7 +128,7 @@ class Predictor:
         def take(image: Source, _: Image.Image, found: Finding) -> np.ndarray:
             return self._named_if_cleared(found, name_of(image)).saliency
 
-        return stream(self, _snapshots(images), lambda x: x, take)
+        return stream(self, snapshots(images), lambda x: x, take, conclude=self.conclude_map)
 
     def predict_frames(self, frames: Iterable[Source]) -> Iterator[np.ndarray]:
         """`predict_many` for a video's frames: each map is steadied by its neighbours'.
@@ -136,7 +136,7 @@ class Predictor:
         Args:
             frames: as for `predict_many`, in the order in which they are shown.
         """
-        return steady_stream(self, _snapshots(frames), lambda x: x, lambda *x: x[-1].saliency)
+        return steady_stream(self, snapshots(frames), lambda x: x, lambda *x: x[-1].saliency)
 
     def cutout(
         self,
@@ -202,6 +202,10 @@ class Predictor:
             return _nothing_in(photo)
         return self.refine(photo, self.sketch(photo, answer.output), is_empty)
 
+    def conclude_map(self, photo: Image.Image, answer: Answer) -> Finding:
+        """`conclude`, which follows up a suspicion only if that could change the map."""
+        return self.conclude(photo, answer if self.inference.clear_empty else Answer(answer.output))
+
     def is_empty(self, photo: Image.Image, answer: Answer) -> bool:
         """Whether a suspicion holds at the check's own size, and after a closer look."""
         check, own = self.stages.empty_check, self.stages.size
@@ -266,10 +270,10 @@ class Predictor:
 
     def _find(self, photo: Image.Image, name: str) -> Finding:
         [answer] = self.answer(self.prepare(photo)[None])
-        return self._named_if_cleared(self.conclude(photo, answer), name)
+        return self._named_if_cleared(self.conclude_map(photo, answer), name)
 
     def _named_if_cleared(self, found: Finding, name: str) -> Finding:
-        if found.is_empty and self.inference.clear_empty:
+        if found.is_empty:
             logger.warning(
                 "%s seems to have no subject, so its result is empty; "
                 "load the model with empty_check=False to get its best guess",
@@ -280,23 +284,3 @@ class Predictor:
 
 def _nothing_in(photo: Image.Image) -> Finding:
     return Finding(np.zeros(photo.size[::-1], np.uint8), is_empty=True)
-
-
-def _snapshots(images: Any) -> Iterator[Source]:
-    is_one_array = hasattr(images, "shape") and not _is_stack(images.shape)
-    is_one = isinstance(images, str | bytes | PathLike | Image.Image) or hasattr(images, "read")
-    if is_one or is_one_array:
-        raise TypeError("this takes several images; for one, call predict")
-    return map(_snapshot, images)
-
-
-def _is_stack(shape: tuple[int, ...]) -> bool:
-    """Whether an array is (N,) of paths, (N, H, W, C) or grey (N, H, W), and not one photo."""
-    return len(shape) in (1, 4) or (len(shape) == 3 and min(shape[1:]) > 4)
-
-
-def _snapshot(image: Source) -> Source:
-    """Take the content now, in case the stream closes the file or reuses one buffer."""
-    if isinstance(image, str | bytes | PathLike):
-        return image
-    return image.read() if hasattr(image, "read") else read_photo(image).copy()
