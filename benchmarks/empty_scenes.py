@@ -24,9 +24,9 @@ from sod_jax.parallel import parallel_map
 
 # Shares of unseen background crops: those that the first rule suspects, those that the second
 # learns from, with all objects that are as suspicious, and those that both call empty.
-SUSPECTED, STUDIED, CONFIRMED = 0.95, 0.99, 0.865
+SUSPECTED, STUDIED, CONFIRMED = 0.8, 0.97, 0.78
 _LOSS_COST = 5  # of a lost object, against a missed empty scene
-_FEATURE_PENALTY = 100  # the features are many, and the measures carry over better
+_FEATURE_PENALTY = 100  # the features are many
 _FOLDS = 4
 
 
@@ -78,21 +78,22 @@ def as_rule(weights: np.ndarray, threshold: float) -> Rule:
 def fit_check(empty: np.ndarray, objects: np.ndarray) -> EmptyCheck:
     """Both rules, from `look_at`'s clues."""
     clues = np.concatenate([empty, objects])
-    is_empty, first = np.arange(len(clues)) < len(empty), clues[:, : clues.shape[1] // 2]
+    is_empty, first = np.arange(len(clues)) < len(empty), clues[:, :MEASURES]
 
     def threshold(scores: np.ndarray, share: float) -> float:
         return float(np.quantile(scores[is_empty], 1 - share, method="lower"))
 
-    penalties = np.where(np.arange(first.shape[1]) < MEASURES, 1, _FEATURE_PENALTY)
+    penalties = np.ones(MEASURES)
     scores = score_unseen(first, is_empty, penalties, np.ones_like(is_empty))
     suspects = as_rule(regress(first, is_empty, penalties), threshold(scores, SUSPECTED))
     suspected, studied = (scores > threshold(scores, x) for x in (SUSPECTED, STUDIED))
 
+    penalties = np.where(np.arange(clues.shape[1] // 2) < MEASURES, 1, _FEATURE_PENALTY)
     penalties = join_looks(penalties, penalties)
     scores = np.where(suspected, score_unseen(clues, is_empty, penalties, studied), -np.inf)
     weights = regress(clues[studied], is_empty[studied], penalties)
     lost = scores[~is_empty] > threshold(scores, CONFIRMED)
-    print(f"hard objects: {suspected[~is_empty].mean():.1%} suspected, {lost.mean():.1%} lost")
+    print(f"hard objects: {suspected[~is_empty].mean():.2%} suspected, {lost.mean():.2%} lost")
     return EmptyCheck(suspects, as_rule(weights, threshold(scores, CONFIRMED)))
 
 

@@ -35,10 +35,10 @@ def test_a_texture_is_empty_until_a_small_object_lies_on_it(model, quality):
 
 
 def test_both_rules_must_hold_and_only_a_small_subject_is_seen_closer(model):
-    width, other = len(model.stages.empty_check.suspects.weights), model.at("plain")
-    if_seen_closer = Rule((0,) * 2 * width + (1,), 0.5)
+    width, other = len(model.stages.empty_check.confirms.weights), model.at("plain")
+    if_seen_closer = Rule((0,) * (width - 1) + (1,), 0.5)
     for threshold, expected in ((-1, [True, False]), (1, [False, False])):
-        check = EmptyCheck(Rule((0,) * width, threshold), if_seen_closer)
+        check = EmptyCheck(Rule((0,) * MEASURES, threshold), if_seen_closer)
         other.stages = model.stages._replace(empty_check=check)
         photos = far_cup(model), Image.open(EXAMPLES / "astronaut.jpg")
         assert [is_empty(other, photo) for photo in photos] == expected
@@ -55,11 +55,11 @@ def test_a_fitted_check_takes_its_share_of_new_scenes_and_gains_from_the_closer_
         return np.array(list(map(join_looks, first, seen)))
 
     def shares(looks):
-        suspected = check.suspects(looks[:, : MEASURES + 2])
+        suspected = check.suspects(looks[:, :MEASURES])
         return suspected.mean(), (suspected & check.confirms(looks)).mean()
 
     check = empty_scenes.fit_check(draw(1), draw(0))
     wanted = empty_scenes.SUSPECTED, empty_scenes.CONFIRMED
     assert shares(draw(1)) == pytest.approx(wanted, abs=0.025)
-    # The first look alone, three deviations apart, would lose 2.9% at that share.
-    assert shares(draw(0))[1] < 0.01
+    # The first look alone, three deviations apart, would lose 1.3% at that share.
+    assert shares(draw(0))[1] < 0.006

@@ -56,9 +56,12 @@ class Rule:
 
 @dataclass(frozen=True)
 class EmptyCheck:
-    """The check for one set of weights at its own size."""
+    """The check for one set of weights at its own size. Both rules must hold.
 
-    suspects: Rule  # on `gather_clues`, so that few photos need the closer look
+    The mean features may only rescue a subject: alone, they take a room or a street for empty.
+    """
+
+    suspects: Rule  # on the `MEASURES` of `gather_clues`
     confirms: Rule  # on `join_looks`
 
     @classmethod

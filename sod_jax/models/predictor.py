@@ -16,7 +16,7 @@ from sod_jax.imaging.reading import Source, name_of, read_photo
 from sod_jax.imaging.resizing import resize_map, resize_photo
 from sod_jax.levels import to_levels
 from sod_jax.matting.edges import first_size, refine_edges
-from sod_jax.models.emptiness import EmptyCheck, join_looks
+from sod_jax.models.emptiness import MEASURES, EmptyCheck, join_looks
 from sod_jax.models.inference import Inference, require_quality
 from sod_jax.models.refiners import LoadedRefiner, bundled_refiner
 from sod_jax.models.running import Forward, PlacedWeights, WithMirror
@@ -190,7 +190,7 @@ class Predictor:
             outputs, *clues = jax.device_get(self.run(pixels))
         if not (check := self.stages.empty_check):
             return list(map(Answer, outputs))
-        suspicions = [x if check.suspects(x) else None for x in clues[0]]
+        suspicions = [x if check.suspects(x[:MEASURES]) else None for x in clues[0]]
         return list(map(Answer, outputs, suspicions))
 
     def conclude(self, photo: Image.Image, answer: Answer) -> Finding:
