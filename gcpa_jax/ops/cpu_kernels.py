@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from gcpa_jax.ops.resampling import window_places
+
 # Winograd's F(4x4, 3x3) transforms (Lavin and Gray, CVPR 2016).
 _INPUT_TRANSFORM = (
     (4, 0, -5, 0, 1, 0),
@@ -100,13 +102,9 @@ def tap_by_tap(x: Array, filters: Array, stride: int) -> Array:
 
     XLA's own first copies all the filters, which on a small map takes longer than the arithmetic.
     """
-    count, height, width, channels = x.shape
-    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    shifts = jnp.stack(
-        [x[:, i : i + height : stride, j : j + width : stride] for i in range(3) for j in range(3)]
-    )
+    shifts, channels = jnp.stack(window_places(x, stride)), x.shape[3]
     products = shifts.reshape(9, -1, channels) @ filters.reshape(9, channels, -1)
-    return sum(products[1:], products[0]).reshape(count, *shifts.shape[2:4], -1)
+    return sum(products[1:], products[0]).reshape(*shifts.shape[1:4], -1)
 
 
 def depthwise(x: Array, filters: Array, stride: int) -> Array:

@@ -42,7 +42,7 @@ def _stretch(x: Array, axis: int, factor: int) -> Array:
 def max_pool(x: Array) -> Array:
     """ResNet's 3x3 pooling with stride 2, for non-negative values."""
     if jax.default_backend() == "cpu":  # where XLA's pooling takes several times as long
-        return reduce(jnp.maximum, _window_places(x))
+        return reduce(jnp.maximum, window_places(x))
     # Padding comes first, because ONNX conversion drops the pooling operation's own.
     x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
     return nn.max_pool(x, window_shape=(3, 3), strides=(2, 2), padding="VALID")
@@ -51,21 +51,23 @@ def max_pool(x: Array) -> Array:
 @max_pool.defjvp
 def _follow_the_first_maximum(primals: tuple[Array], tangents: tuple[Array]) -> Any:
     """As XLA's own derivative, but from one byte an output and with no scatter."""
-    best, *others = _window_places(primals[0])
+    best, *others = window_places(primals[0])
     winner = jnp.zeros(best.shape, jnp.int8)
     for place, values in enumerate(others, 1):
         winner = jnp.where(values > best, place, winner)
         best = jnp.maximum(best, values)
     best, winner = lax.optimization_barrier((best, winner))
-    changes = enumerate(_window_places(tangents[0]))
+    changes = enumerate(window_places(tangents[0]))
     return best, sum(jnp.where(winner == place, change, 0) for place, change in changes)
 
 
-def _window_places(x: Array) -> list[Array]:
+def window_places(x: Array, stride: int = 2) -> list[Array]:
     """What lies at each of a window's nine places, for every window."""
     _, height, width, _ = x.shape
     x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
     return [
-        lax.slice(x, (0, i, j, 0), (x.shape[0], i + height, j + width, x.shape[3]), (1, 2, 2, 1))
+        lax.slice(
+            x, (0, i, j, 0), (x.shape[0], i + height, j + width, x.shape[3]), (1, stride, stride, 1)
+        )
         for i, j in product(range(3), repeat=2)
     ]

@@ -15,7 +15,8 @@ from sod_jax.matting.tiles import change_alpha, find_tiles, has_outline
 
 # At about this many pixels, a network's errors are as wide as those that the refiner learnt from.
 FIRST_AREA = 300 * 200
-_DETAILED, _LARGE = 250_000, 1_500_000  # pixels
+DETAILED = 250_000  # pixels; such a photo shows more than one look of a network sees
+_LARGE = 1_500_000
 _LONGEST_STEP = 2**1.5
 _HAZE, _HALF, _CLEAR_CUT = 8, 128, 192  # of 255
 
@@ -45,7 +46,7 @@ def refine_edges(
     if clears_backdrop and (cleared := clear_backdrop(pictures[0], alpha)) is not None:
         alpha = cleared
     passes = [(picture, refiner) for picture in pictures]
-    if _DETAILED <= photo.width * photo.height < _LARGE:  # its ladder is short for its detail
+    if DETAILED <= photo.width * photo.height < _LARGE:  # its ladder is short for its detail
         passes.append((photo, _upside_down(refiner)))
     for picture, refine in passes:
         alpha = resize_map(alpha, picture.size)

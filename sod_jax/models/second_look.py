@@ -10,12 +10,12 @@ from sod_jax.imaging.reading import Size
 from sod_jax.imaging.resizing import resize_map
 from sod_jax.levels import to_levels
 from sod_jax.matting.boxes import Box, subject_box
+from sod_jax.matting.edges import DETAILED
 
 # Margins are a share of the subject's side, and weights are those of the second logits.
 MARGIN, WEIGHT = 0.2, 0.85
 LARGEST_VIEW = 0.75  # of the photo; a subject that needs more is large
 LARGE_MARGIN, LARGE_WEIGHT = 0.08, 0.6  # a large one gains less, and only in a detailed photo
-_DETAILED = 250_000  # pixels
 _FEATHER = 0.08  # the share of a view's side over which its weight sets in
 _SMALLEST_SIDE = 48  # pixels
 
@@ -29,7 +29,7 @@ def plan_look(logits: np.ndarray, size: Size, *, only_if_small: bool = False) ->
     """How to look again at a photo of `size`, or None if the first look was enough."""
     if view := find_view(logits, size):
         return Look(view, WEIGHT)
-    if only_if_small or size[0] * size[1] < _DETAILED:
+    if only_if_small or size[0] * size[1] < DETAILED:
         return None
     view = _around_subject(logits, size, LARGE_MARGIN)
     return Look(view, LARGE_WEIGHT) if view else None
