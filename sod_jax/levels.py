@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+LEVELS = 256
 THRESHOLD = 128  # the benchmarks' foreground lies above this
 _HAZE = 0.04
 

@@ -1,6 +1,9 @@
 import json
+import os
 import pickle
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import cv2
@@ -10,9 +13,9 @@ import pytest
 from scipy import stats
 
 import sod_jax
-from sod_jax import SodError
+from sod_jax import SodError, processes
 from sod_jax.data import dataset
-from sod_jax.evaluation import padding
+from sod_jax.evaluation import scoring
 from sod_jax.evaluation.results import differences
 from tests.helpers import SHARED, pixels, save, sod, write_dataset
 from tests.test_images import PHOTO, as_stored, exif
@@ -99,18 +102,15 @@ def test_datasets_that_share_names_need_their_own_maps():
     assert [result.scores["mae"] for result in sod_jax.evaluate(data=sets, maps="maps")] == [0, 0]
 
 
-def test_many_sizes_need_few_compilations_and_padding_is_not_counted():
+def test_masks_of_many_sizes_fill_more_than_a_batch():
     random, errors = np.random.default_rng(0), []
     for index in range(70):
         saliency, mask = random.random((2, *random.integers(2, 700, 2))) < 0.4
         errors.append((saliency != mask).mean())
         save(saliency, f"maps/{index}.png")
         save(mask, f"masks/{index}.png")
-    padding._compile_tally.cache_clear()
     result = sod_jax.evaluate(data="masks", maps="maps")[0]
     assert result.scores["mae"] == pytest.approx(np.mean(errors), abs=1e-6)
-    assert padding._compile_tally.cache_info().currsize <= 5
-    assert padding._score_batch._cache_size() == 1
 
 
 def test_intervals_match_scipys_bootstrap(trained_run):
@@ -135,14 +135,37 @@ def test_json_replaces_only_its_own_file():
     assert "unknown metric 'fmax'" in sod(*arguments, "--metrics=fmax", code=1)
 
 
-def test_padded_shapes_are_few_and_never_much_larger_than_needed():
-    sides = np.unique(np.geomspace(1, 9000, 200).astype(int)).tolist()
-    shapes = {(a, b): padding.padded_shape(a, b) for a in sides for b in sides if a <= b}
-    assert len(set(shapes.values())) <= 25
-    shapes[1, 10**6] = padding.padded_shape(1, 10**6)
-    for size, shape in shapes.items():
-        assert min(np.subtract(shape, size)) >= 0
-        assert np.prod(shape) <= max(4 * np.prod(size), 1 << 24)
+def test_worker_processes_give_the_same_results_and_errors_in_each_folder(monkeypatch):
+    def scored(files_for_processes):
+        monkeypatch.setattr(scoring, "_FILES_FOR_PROCESSES", files_for_processes)
+        [result] = sod_jax.evaluate(data="own/masks", maps="other/masks")
+        return result.scores, result.masks_digest, result.per_image["s_measure"].tolist()
+
+    monkeypatch.setattr(scoring, "_FILES_IN_A_CHUNK", 4)
+    monkeypatch.setattr(processes, "WORKERS", 2)
+    monkeypatch.setattr(processes, "_CHUNKS_IN_A_ROUND", 3)
+    for seed in (0, 2):  # the same relative paths, for workers that have already run
+        Path("next").mkdir()
+        monkeypatch.chdir("next")
+        write_dataset("own", 9, seed=seed)
+        maps = write_dataset("other", 9, seed=seed + 1) / "masks"
+        assert scored(0) == scored(100)
+    (broken := max(maps.iterdir())).write_text("no picture")
+    with pytest.raises(SodError, match=f"{broken.name} is not an image"):
+        scored(0)
+    with pytest.raises(SodError, match="a worker process was killed"):
+        list(processes.process_map(os._exit, [1], 1))
+
+
+def test_worker_processes_end_with_a_parent_that_is_killed():
+    code = (
+        "import os; from sod_jax import processes; processes.WORKERS = 2\n"
+        "processes._IDLE_SECONDS = 300\n"
+        "for _ in processes.process_map(abs, range(9), 1): os._exit(7)"
+    )
+    # This waits for the output to close, which the workers hold too.
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=60)
+    assert done.returncode == 7
 
 
 def test_masks_are_never_taken_for_maps():

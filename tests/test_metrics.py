@@ -13,6 +13,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from sod_jax import metrics
+from sod_jax.evaluation.counting import count_levels, first_bins
+from sod_jax.imaging.shades import histogram_of
+from sod_jax.levels import binarise
 from sod_jax.metrics.counting import exact_mean
 
 SIDE = 24
@@ -233,3 +236,19 @@ def test_matting_errors_use_the_unstretched_map_and_the_soft_mask():
     assert metrics.gradient(saliency, mask) == pytest.approx(
         np.square(first - second).sum() / 1000, rel=1e-5
     )
+
+
+@given(cases())
+@example((np.uint8([[1, 2, 3]] * 3), np.uint8([[255, 255, 0], [0, 0, 0], [0, 0, 0]])))
+@example((np.uint8([[1, 2, 3, 4]] * 2), np.uint8([[0, 255, 255, 0]] * 2)))
+def test_the_host_counts_what_the_device_does(case):
+    saliency, mask = case
+    padded = (np.pad(x, [(0, SIDE - side) for side in x.shape]) for x in case)
+    expected = jax.jit(metrics.tally)(*padded, mask.shape).counts
+    assert np.array_equal(count_levels(saliency, first_bins(binarise(mask))), expected)
+
+
+def test_runs_are_counted_across_the_parts_of_a_large_image():
+    random = np.random.default_rng(0)
+    values = random.integers(0, 256, 50_000, np.uint8).repeat(random.integers(1, 100, 50_000))
+    assert np.array_equal(histogram_of(values[None]), np.bincount(values))

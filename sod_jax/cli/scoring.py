@@ -62,6 +62,7 @@ def evaluate(
     from sod_jax.metrics.catalogue import SHOWN_BY_DEFAULT, select_metrics
     from sod_jax.outputs.guard import Guard
     from sod_jax.outputs.stamps import RESULTS, write_json
+    from sod_jax.programs import stored_programs
     from sod_jax.reporting.gallery import build_galleries, require_named
     from sod_jax.reporting.markup import as_text
     from sod_jax.reporting.tables import choose_baseline, make_table
@@ -82,7 +83,8 @@ def evaluate(
         MapKeeper(save_maps, comparison.datasets, comparison.sources, guard) if save_maps else None
     )
 
-    results = comparison.score(names, keep=keep, with_cost=bool(json_file or folder))
+    with stored_programs(not inputs["variant"]):
+        results = comparison.score(names, keep=keep, with_cost=bool(json_file or folder))
     unscored = [x.name for x in comparison.sources if not any(map(x.covers, comparison.datasets))]
     gaps = dict.fromkeys(unscored, "It has no maps for these datasets.")
     shown = names if metrics else SHOWN_BY_DEFAULT

@@ -7,7 +7,8 @@ from typing import Any
 from PIL import Image
 
 from sod_jax.data.dataset import Dataset
-from sod_jax.evaluation.sources import MapSource, levels_of
+from sod_jax.evaluation.counting import levels_of
+from sod_jax.evaluation.sources import MapSource
 from sod_jax.imaging.reading import read_photo
 from sod_jax.imaging.resizing import thumbnail
 from sod_jax.parallel import parallel_map

@@ -2,51 +2,37 @@
 
 import hashlib
 import logging
-import zlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cache, partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
-from sod_jax.data.audit import MaskAudit, Remarks, remark_on
+from sod_jax.data.audit import MaskAudit
 from sod_jax.data.dataset import Dataset, Pair
 from sod_jax.errors import SodError, some_of
-from sod_jax.evaluation.padding import BATCH, count_padded, score_padded
+from sod_jax.evaluation.counting import CountedMap, CountedPair, count_pair
 from sod_jax.evaluation.results import Result
-from sod_jax.evaluation.sources import MapSource, levels_of
+from sod_jax.evaluation.sources import MapSource, SavedMaps
 from sod_jax.evaluation.totals import Resampler, Totals
-from sod_jax.imaging.reading import read_geometry
-from sod_jax.imaging.resizing import is_sideways, resize_map, same_shape, turn_if_stored
-from sod_jax.metrics import dataset_scores
+from sod_jax.imaging.resizing import same_shape
+from sod_jax.metrics import Tally, dataset_scores, image_scores
 from sod_jax.metrics.catalogue import HEADLINE, METRICS
-from sod_jax.parallel import WORKERS, batched, parallel_map, progress
+from sod_jax.parallel import batched, parallel_map, progress
+from sod_jax.processes import process_map
+from sod_jax.programs import storable
 
 logger = logging.getLogger(__name__)
 
 Keep = Callable[[MapSource, Dataset, Pair, np.ndarray], None]
 
 _PIXELS_IN_FLIGHT = 100_000_000  # of predicted maps that wait for their mask
-_PIXELS_AT_ONCE = 16_000_000  # of one mask's maps that are counted together
-
-
-@dataclass(frozen=True)
-class _CountedMap:
-    shape: tuple[int, ...]  # as it came
-    is_sideways: bool
-    counts: np.ndarray
-    host_scores: dict[str, float]
-
-
-@dataclass(frozen=True)
-class _CountedPair:
-    name: str
-    shape: tuple[int, ...]
-    checksum: int
-    remarks: Remarks
-    maps: list[_CountedMap]  # one for each source
+_BATCH = 64
+_FILES_FOR_PROCESSES = 2000  # fewer are read before those would repay their start
+_FILES_IN_A_CHUNK = 100
 
 
 @dataclass
@@ -57,7 +43,7 @@ class _Shapes:
     sideways: list[str] = field(default_factory=list)
     seen: set[tuple[int, ...]] = field(default_factory=set)  # up to two
 
-    def add(self, pair: _CountedPair, counted: _CountedMap) -> None:
+    def add(self, pair: CountedPair, counted: CountedMap) -> None:
         self.resized += counted.shape != pair.shape
         self.sideways += [pair.name] * counted.is_sideways
         if len(self.seen) < 2:
@@ -98,17 +84,8 @@ def score(
     totals, shapes = [Totals() for _ in sources], [_Shapes() for _ in sources]
     audit, resampler = MaskAudit(dataset.options.foreground), Resampler(len(dataset))
     digest, areas, masks_vary, first_shape = hashlib.sha256(), [], False, None
-    tasks = zip(dataset.pairs, *(source.each(dataset) for source in sources), strict=True)
-    # One more thread than cores, since each spends some time waiting for the device.
-    counted = parallel_map(
-        partial(_count, dataset, sources, metrics, keep),
-        tasks,
-        workers=WORKERS + 1,
-        ahead=16,
-        weigh=lambda task: sum(x.size for x in task[1:] if isinstance(x, np.ndarray)),
-        limit=_PIXELS_IN_FLIGHT,
-    )
-    batches = batched(progress(counted, len(dataset), dataset.name), BATCH)
+    counted = _count_all(dataset, sources, metrics, keep)
+    batches = batched(progress(counted, len(dataset), dataset.name), _BATCH)
     # On its own thread, so that decoding goes on while the first batch compiles.
     for batch, scores in parallel_map(_score_batch, batches, workers=1, ahead=8):
         times_drawn = resampler.draw(len(batch))
@@ -147,50 +124,52 @@ def score(
     ]
 
 
-def _count(
-    dataset: Dataset,
-    sources: Sequence[MapSource],
-    metrics: Sequence[str],
-    keep: Keep | None,
-    task: Any,
-) -> _CountedPair:
-    pair, *entries = task
-    mask = dataset.read_mask(pair)
-    inside, size = mask.foreground, mask.values.shape[::-1]
+def _count_all(
+    dataset: Dataset, sources: Sequence[MapSource], metrics: Sequence[str], keep: Keep | None
+) -> Iterator[CountedPair]:
     on_host = {name: function for name in metrics if (function := METRICS[name].function)}
-    geometry = cache(partial(read_geometry, pair.photo))
-
-    def read(source: MapSource, entry: np.ndarray | Path) -> np.ndarray:
-        levels = levels_of(entry)
-        if keep:
-            keep(source, dataset, pair, levels)
-        if pair.photo and levels.shape != inside.shape:
-            return turn_if_stored(levels, *geometry())
-        return levels
-
-    maps = []
-    for group in batched(map(read, sources, entries), max(_PIXELS_AT_ONCE // inside.size, 1)):
-        fitted = [resize_map(levels, size) for levels in group]
-        for levels, resized, counts in zip(
-            group, fitted, count_padded(fitted, inside), strict=True
-        ):
-            scores = {name: function(resized, mask.values) for name, function in on_host.items()}
-            maps.append(_CountedMap(levels.shape, is_sideways(levels, size), counts, scores))
-    checksum = zlib.crc32(np.ascontiguousarray(mask.values).data)
-    return _CountedPair(pair.name, inside.shape, checksum, remark_on(mask), maps)
+    count = partial(count_pair, replace(dataset, pairs=(), other_files=()), on_host)
+    entries = zip(*(source.each(dataset) for source in sources), strict=True)
+    tasks, files_of_a_pair = zip(dataset.pairs, entries, strict=True), len(sources) + 1
+    are_files = all(isinstance(x, SavedMaps) for x in sources) and all(
+        isinstance(x.mask, Path) for x in dataset.pairs
+    )
+    if keep:
+        count = partial(count, keep=lambda number, *kept: keep(sources[number], dataset, *kept))
+    elif are_files and files_of_a_pair * len(dataset) >= _FILES_FOR_PROCESSES:
+        return process_map(count, tasks, chunk=max(_FILES_IN_A_CHUNK // files_of_a_pair, 1))
+    return parallel_map(
+        count,
+        tasks,
+        ahead=16,
+        weigh=lambda task: sum(x.size for x in task[1] if isinstance(x, np.ndarray)),
+        limit=_PIXELS_IN_FLIGHT,
+    )
 
 
 def _score_batch(
-    batch: list[_CountedPair],
-) -> tuple[list[_CountedPair], list[dict[str, np.ndarray]]]:
+    batch: list[CountedPair],
+) -> tuple[list[CountedPair], list[dict[str, np.ndarray]]]:
     scores = []
     for maps in zip(*(pair.maps for pair in batch), strict=True):
         on_host = {
             name: np.array([x.host_scores[name] for x in maps], np.float32)
             for name in maps[0].host_scores
         }
-        scores.append(score_padded(np.stack([x.counts for x in maps])) | on_host)
+        scores.append(_score_counts(np.stack([x.counts for x in maps])) | on_host)
     return batch, scores
+
+
+def _score_counts(counts: np.ndarray) -> dict[str, np.ndarray]:
+    """A short batch is padded, so that all share one compilation."""
+    padded = np.pad(counts, ((0, _BATCH - len(counts)), (0, 0), (0, 0), (0, 0)), "edge")
+    scores = jax.device_get(_score_tallies(None, padded))
+    return {name: values[: len(counts)] for name, values in scores.items()}
+
+
+@storable
+def _score_tallies(_: None, counts: jax.Array) -> dict[str, jax.Array]:
+    return jax.vmap(image_scores)(Tally(counts))
 
 
 def _summarise(totals: Totals, metrics: Sequence[str]) -> dict[str, Any]:

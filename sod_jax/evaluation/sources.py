@@ -15,6 +15,7 @@ from sod_jax.data.layouts import is_part_of_a_set, subfolders_of
 from sod_jax.data.pairing import Index, match_names
 from sod_jax.data.splits import split_named
 from sod_jax.errors import SodError, some_of
+from sod_jax.evaluation.counting import Entry
 from sod_jax.imaging.finding import by_name, find_images
 from sod_jax.imaging.maps import read_map
 from sod_jax.imaging.reading import read_photo
@@ -39,8 +40,8 @@ class MapSource(Protocol):
     def covers(self, dataset: Dataset) -> bool:
         """Whether it has maps for this set."""
 
-    def each(self, dataset: Dataset) -> Iterator[np.ndarray | Path]:
-        """For each pair, its map or its map's file, as `levels_of` takes them."""
+    def each(self, dataset: Dataset) -> Iterator[Entry]:
+        """For each pair, its map or its map's file."""
 
 
 class PredictedMaps:
@@ -57,7 +58,7 @@ class PredictedMaps:
     def covers(self, dataset: Dataset) -> bool:
         return True
 
-    def each(self, dataset: Dataset) -> Iterator[np.ndarray | Path]:
+    def each(self, dataset: Dataset) -> Iterator[Entry]:
         def take(pair: Pair, _: Any, found: Finding) -> tuple[str, bool, np.ndarray]:
             return pair.name, found.is_empty, found.levels
 
@@ -92,13 +93,8 @@ class SavedMaps:
     def covers(self, dataset: Dataset) -> bool:
         return dataset.origin in self.paths
 
-    def each(self, dataset: Dataset) -> Iterator[np.ndarray | Path]:
+    def each(self, dataset: Dataset) -> Iterator[Entry]:
         return (self.paths[dataset.origin][pair.name] for pair in dataset.pairs)
-
-
-def levels_of(entry: np.ndarray | Path) -> np.ndarray:
-    """The map of what a source yielded. A file is read here, so that threads can share the work."""
-    return read_map(entry) if isinstance(entry, Path) else entry
 
 
 def find_saved_maps(folder: Path, name: str | None, datasets: Sequence[Dataset]) -> list[SavedMaps]:

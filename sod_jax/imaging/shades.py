@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
-from PIL import Image
+
+from sod_jax.levels import LEVELS
 
 NOISE = 16  # levels by which lossy formats make equal colours differ
 LOSSY_FORMATS = ("JPEG", "MPO", "WEBP", "AVIF", "HEIF")
+_PIXELS_AT_ONCE = 1 << 20  # each may start a run, which takes 32 bytes to count
 
 
 def interior(region: np.ndarray, depth: int = 1) -> np.ndarray:
@@ -26,9 +28,19 @@ def flat_levels(values: np.ndarray, histogram: np.ndarray, low: int, high: int) 
             yield int(level)
 
 
-def histogram_of(values: np.ndarray) -> np.ndarray:
-    """(256,): how often each level of uint8 (H, W) occurs."""
-    return np.array(Image.fromarray(values).histogram())
+def histogram_of(values: np.ndarray, length: int = LEVELS) -> np.ndarray:
+    """How often each number below `length` occurs.
+
+    Masks and maps are mostly flat, so it counts runs of one value, and not pixels.
+    """
+    histogram, flat = np.zeros(length, np.intp), values.ravel()
+    for start in range(0, len(flat), _PIXELS_AT_ONCE):
+        part = flat[start : start + _PIXELS_AT_ONCE]
+        is_border = np.ones(len(part) + 1, bool)
+        np.not_equal(part[1:], part[:-1], out=is_border[1:-1])
+        borders = is_border.nonzero()[0]
+        np.add.at(histogram, part.take(borders[:-1]), borders[1:] - borders[:-1])
+    return histogram
 
 
 def is_shaded(histogram: np.ndarray) -> bool:

@@ -7,9 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from sod_jax.levels import binarise, to_levels
-
-LEVELS = 256
+from sod_jax.levels import LEVELS, binarise, to_levels
 
 
 class Tally(NamedTuple):
@@ -44,11 +42,13 @@ def tally(saliency: ArrayLike, mask: ArrayLike, shape: ArrayLike | None = None) 
     saliency, mask = jnp.asarray(saliency), jnp.asarray(mask)
     if saliency.shape != mask.shape or mask.ndim != 2:
         raise ValueError(f"a map and mask must both be (H, W): {saliency.shape}, {mask.shape}")
-    return count_in_bins(saliency, mask_bins(mask, shape))
+    bins = _first_bins(mask, shape) + to_levels(saliency).astype(jnp.int32)
+    counts = jnp.zeros(17 * LEVELS, jnp.int32).at[bins.ravel()].add(1, wrap_negative_indices=False)
+    return Tally(counts[: 8 * LEVELS].reshape(4, 2, LEVELS))
 
 
-def mask_bins(mask: Array, shape: ArrayLike | None = None) -> Array:
-    """(H, W): the first bin of each pixel's quadrant and class. Several maps can share it."""
+def _first_bins(mask: Array, shape: ArrayLike | None) -> Array:
+    """(H, W): the first bin of each pixel's quadrant and class."""
     rows, columns = (jnp.arange(side) for side in mask.shape)
     height, width = mask.shape if shape is None else jnp.asarray(shape)
     inside = binarise(jnp.where((rows < height)[:, None] & (columns < width), mask, False))
@@ -59,13 +59,6 @@ def mask_bins(mask: Array, shape: ArrayLike | None = None) -> Array:
     below = jnp.where(rows < height, 4 * (rows > _centre(rows, in_rows)), 8)
     right = jnp.where(columns < width, 2 * (columns > _centre(columns, in_columns)), 8)
     return (below[:, None] + right + inside) * LEVELS
-
-
-def count_in_bins(saliency: Array, first_bins: Array) -> Tally:
-    """The tally of a map, given its mask's `mask_bins`."""
-    bins = first_bins + to_levels(saliency).astype(jnp.int32)
-    counts = jnp.zeros(17 * LEVELS, jnp.int32).at[bins.ravel()].add(1, wrap_negative_indices=False)
-    return Tally(counts[: 8 * LEVELS].reshape(4, 2, LEVELS))
 
 
 def _centre(coordinates: Array, counts: Array) -> Array:

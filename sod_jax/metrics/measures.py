@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from sod_jax.levels import LEVELS
 from sod_jax.metrics.alignment import enhanced_alignment
-from sod_jax.metrics.counting import LEVELS, Tally, exact_mean
+from sod_jax.metrics.counting import Tally, exact_mean
 from sod_jax.metrics.structure import s_measure
 
 BETA_SQUARED = 0.3
