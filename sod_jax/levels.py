@@ -6,6 +6,7 @@ import numpy as np
 
 LEVELS = 256
 THRESHOLD = 128  # the benchmarks' foreground lies above this
+INVISIBLE = 8  # a map's background hovers this far above 0
 _HAZE = 0.04
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from sod_jax.imaging.reading import Size
 from sod_jax.imaging.resizing import halve, resize_map, scaled, shrink
-from sod_jax.levels import to_sure_levels
+from sod_jax.levels import INVISIBLE, to_sure_levels
 from sod_jax.matting.backdrop import clear_backdrop
 from sod_jax.matting.tiles import change_alpha, find_tiles, has_outline
 
@@ -18,7 +18,7 @@ FIRST_AREA = 300 * 200
 DETAILED = 250_000  # pixels; such a photo shows more than one look of a network sees
 _LARGE = 1_500_000
 _LONGEST_STEP = 2**1.5
-_HAZE, _HALF, _CLEAR_CUT = 8, 128, 192  # of 255
+_HALF, _CLEAR_CUT = 128, 192  # of 255
 
 
 def first_size(size: Size, view: Size) -> Size:
@@ -52,7 +52,7 @@ def refine_edges(
         alpha = resize_map(alpha, picture.size)
         alpha = change_alpha(refine, picture, alpha, find_tiles(alpha, has_outline))
         if alpha.size < _LARGE:  # beyond that, looking for islands takes too long
-            alpha = _without_islands(alpha, above=_HAZE, that_miss=_HALF)
+            alpha = _without_islands(alpha, above=INVISIBLE, that_miss=_HALF)
     return alpha
 
 

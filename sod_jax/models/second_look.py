@@ -27,26 +27,24 @@ class Look(NamedTuple):
 
 def plan_look(logits: np.ndarray, size: Size, *, only_if_small: bool = False) -> Look | None:
     """How to look again at a photo of `size`, or None if the first look was enough."""
-    if view := find_view(logits, size):
+    if not (box := subject_box(to_levels(0.5 + logits / 4))):
+        return None
+    corners = np.reshape(box, (2, 2)) * size / logits.shape[::-1]
+    left, top, right, bottom = view = _with_margin(corners, size, MARGIN)
+    if (right - left) * (bottom - top) < LARGEST_VIEW * size[0] * size[1]:
         return Look(view, WEIGHT)
     if only_if_small or size[0] * size[1] < DETAILED:
         return None
-    view = _around_subject(logits, size, LARGE_MARGIN)
-    return Look(view, LARGE_WEIGHT) if view else None
+    return Look(_with_margin(corners, size, LARGE_MARGIN), LARGE_WEIGHT)
 
 
 def find_view(logits: np.ndarray, size: Size) -> Box | None:
     """The box around a small subject in a photo of `size`, if the logits mark one."""
-    if not (view := _around_subject(logits, size, MARGIN)):
-        return None
-    left, top, right, bottom = view
-    return view if (right - left) * (bottom - top) < LARGEST_VIEW * size[0] * size[1] else None
+    look = plan_look(logits, size, only_if_small=True)
+    return look.view if look else None
 
 
-def _around_subject(logits: np.ndarray, size: Size, margin: float) -> Box | None:
-    if not (box := subject_box(to_levels(0.5 + logits / 4))):
-        return None
-    corners = np.reshape(box, (2, 2)) * size / logits.shape[::-1]
+def _with_margin(corners: np.ndarray, size: Size, margin: float) -> Box:
     sides = corners[1] - corners[0]
     # A long, thin subject keeps some surroundings on its narrow axis too.
     sides = np.maximum(sides + 2 * margin * np.maximum(sides, sides.max() / 2), _SMALLEST_SIDE)

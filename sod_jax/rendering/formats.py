@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageChops
 
 from sod_jax.imaging.resizing import flatten
+from sod_jax.levels import INVISIBLE
 from sod_jax.matting.backdrop import clear_backdrop
 from sod_jax.matting.boxes import subject_box
 from sod_jax.matting.colours import unmix_colours
@@ -17,7 +18,6 @@ from sod_jax.rendering.style import Style
 logger = logging.getLogger(__name__)
 
 _TINT = (0, 255, 160)
-_INVISIBLE = 8  # a map's background hovers this far above 0
 
 
 def render(
@@ -58,12 +58,12 @@ def _cutout(photo: Image.Image, alpha: Image.Image, style: Style) -> Image.Image
         alpha = ImageChops.multiply(alpha, photo.getchannel("A"))
     if style.background:
         canvas = style.background.behind(photo, alpha)
-        canvas.paste(photo, mask=alpha.point(lambda level: level * (level > _INVISIBLE)))
+        canvas.paste(photo, mask=alpha.point(lambda level: level * (level > INVISIBLE)))
         canvas.info = {"icc_profile": rgb_profile(photo)}
         return canvas
     photo.putalpha(alpha)
     # What was cut away must not travel on, unseen, under the transparency.
-    photo.paste(0, mask=alpha.point(lambda level: 255 * (level <= _INVISIBLE), "1"))
+    photo.paste(0, mask=alpha.point(lambda level: 255 * (level <= INVISIBLE), "1"))
     return photo
 
 
