@@ -104,8 +104,8 @@ def test_the_bundled_refiner_moves_a_coarse_edge_onto_the_true_one(seed):
     error = np.abs(alpha / 255 - truth)
     assert error.sum() / (2 * np.pi * 300) < 0.4  # in pixels; it began at 6
     strays = error[np.abs(disc(900, 1200, 300, softness=12) - 0.5) == 0.5]
-    assert strays.max() < 0.25
-    assert (strays > 0.03).sum() < 100  # of a million
+    assert strays.max() < 0.1
+    assert (strays > 0.03).sum() < 20  # of a million
     assert ndimage.label(alpha > 8, np.ones((3, 3)))[1] == 1  # so no speck stands alone
 
 

@@ -18,7 +18,7 @@ FIRST_AREA = 300 * 200
 DETAILED = 250_000  # pixels; such a photo shows more than one look of a network sees
 _LARGE = 1_500_000
 _LONGEST_STEP = 2**1.5
-_HALF, _CLEAR_CUT = 128, 192  # of 255
+_FAINTEST, _HALF, _CLEAR_CUT = 3, 128, 192  # of 255
 
 
 def first_size(size: Size, view: Size) -> Size:
@@ -49,6 +49,8 @@ def refine_edges(
     if DETAILED <= photo.width * photo.height < _LARGE:  # its ladder is short for its detail
         passes.append((photo, _upside_down(refiner)))
     for picture, refine in passes:
+        if len(passes) > 2:  # over several, the faintest haze can grow into a spur
+            alpha = alpha * (alpha > _FAINTEST)
         alpha = resize_map(alpha, picture.size)
         alpha = change_alpha(refine, picture, alpha, find_tiles(alpha, has_outline))
         if alpha.size < _LARGE:  # beyond that, looking for islands takes too long
