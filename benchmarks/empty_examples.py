@@ -2,45 +2,71 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from sod_jax.data.dataset import Dataset
+from sod_jax.data.dataset import Dataset, Pair
 from sod_jax.imaging.reading import read_photo
 from sod_jax.imaging.resizing import flatten, scaled
 
 SMALLEST_CROP = 128
+# Model-labelled, from thumbnails: the photos of DUTS-TR whose crop holds a second object.
+_WITH_A_SUBJECT = Path(__file__).with_name("crops_with_a_subject.txt")
 Scene = tuple[Image.Image, np.ndarray]  # a photo, and where its object is
 
 
+class Crop(NamedTuple):
+    """The part of a photo beside its object."""
+
+    photo: Image.Image
+    has_subject: bool
+
+
 def empty_examples(dataset: Dataset, count: int) -> Iterator[Image.Image]:
-    """`count` background crops. Some are turned and tinted, as some of the objects are."""
+    """The empty ones of `count` crops. Some are turned and tinted, as some of the objects are."""
     random = np.random.default_rng(1)
-    for index, crop in enumerate(backgrounds_of(dataset, count)):
-        yield turn_and_tint(random, crop) if index % 4 == 3 else crop
+    for index, (crop, has_subject) in enumerate(crops_of(dataset, count)):
+        if not has_subject:
+            yield turn_and_tint(random, crop) if index % 4 == 3 else crop
 
 
 def object_examples(dataset: Dataset, count: int) -> Iterator[Image.Image]:
-    """About 1.2 times `count` photos whose object is hard to tell."""
+    """About 1.3 times `count` photos whose object is hard to tell."""
     random, scenes = np.random.default_rng(0), scenes_of(dataset)
     for scene in islice(scenes, 2 * count // 5):
         yield harder_object(random, *scene)
     for scene in islice(scenes, 2 * count // 5):
         yield unfamiliar_object(random, *scene)
-    for ground, scene in zip(backgrounds_of(dataset, count // 5), scenes, strict=False):
-        yield pasted_object(random, ground, *scene)
+    for ground, scene in zip(crops_of(dataset, count // 5), scenes, strict=False):
+        yield pasted_object(random, ground.photo, *scene)
     yield from smallest_objects(dataset, count // 5)
+    yield from (crop.photo for crop in crops_of(dataset, count) if crop.has_subject)
 
 
-def backgrounds_of(dataset: Dataset, count: int) -> Iterator[Image.Image]:
-    return islice(filter(None, (background_crop(*x) for x in scenes_of(dataset))), count)
+def partial_examples(dataset: Dataset, count: int) -> Iterator[Image.Image]:
+    """A quarter of `count` photos whose object reaches in from the frame."""
+    random = np.random.default_rng(2)
+    return (entering_object(random, *x) for x in islice(scenes_of(dataset), count // 4))
+
+
+def crops_of(dataset: Dataset, count: int) -> Iterator[Crop]:
+    labelled = set(_WITH_A_SUBJECT.read_text().split())
+    named = zip(shuffled(dataset), scenes_of(dataset), strict=True)
+    crops = (
+        Crop(crop, x.name in labelled) for x, scene in named if (crop := background_crop(*scene))
+    )
+    return islice(crops, count)
+
+
+def shuffled(dataset: Dataset) -> list[Pair]:
+    return [dataset.pairs[index] for index in np.random.RandomState(0).permutation(len(dataset))]
 
 
 def scenes_of(dataset: Dataset) -> Iterator[Scene]:
-    """Every pair, in a fixed shuffled order."""
-    for index in np.random.RandomState(0).permutation(len(dataset)):
-        pair = dataset.pairs[index]
+    for pair in shuffled(dataset):
         yield flatten(read_photo(pair.require_photo())), dataset.read_mask(pair).values > 0
 
 
@@ -92,6 +118,19 @@ def unfamiliar_object(
     return photo.crop(
         (max(left - margin, 0), max(top - margin, 0), min(right + margin, photo.width), bottom)
     )
+
+
+def entering_object(
+    random: np.random.Generator, photo: Image.Image, inside: np.ndarray
+) -> Image.Image:
+    """A close-up of one side or corner of the object, which the frame cuts on the other sides."""
+    left, top, right, bottom = Image.fromarray(inside).resize(photo.size).getbbox() or (0, 0, 9, 9)
+    sides = np.array([right - left, bottom - top])
+    direction = random.permutation([random.choice([-1, 0, 1]), random.choice([-1, 1])])
+    centre = (left, top) + sides * (0.5 + random.uniform(0.2, 0.45, 2) * direction)
+    first, last = (centre - 0.45 * sides).clip(0), np.minimum(centre + 0.45 * sides, photo.size)
+    part = photo.crop((*np.floor(first).tolist(), *np.ceil(last).tolist()))
+    return turn_and_tint(random, part) if random.random() < 0.5 else part
 
 
 def pasted_object(

@@ -16,17 +16,24 @@ from PIL import Image
 from scipy import optimize, special
 
 import sod_jax
-from benchmarks.empty_examples import backgrounds_of, empty_examples, object_examples
+from benchmarks.empty_examples import (
+    Crop,
+    crops_of,
+    empty_examples,
+    object_examples,
+    partial_examples,
+)
 from sod_jax.data.opening import open_dataset
 from sod_jax.models.emptiness import MEASURES, EmptyCheck, Rule, join_looks
-from sod_jax.models.streaming import stream
+from sod_jax.models.streaming import Finding, stream
 from sod_jax.parallel import parallel_map
 
-# Shares of unseen background crops: those that the first rule suspects, those that the second
-# learns from, with all objects that are as suspicious, and those that both call empty.
-SUSPECTED, STUDIED, CONFIRMED = 0.8, 0.97, 0.78
-_LOSS_COST = 5  # of a lost object, against a missed empty scene
-_FEATURE_PENALTY = 100  # the features are many
+# Shares of unseen empty crops: those that the first rule suspects, those that the second learns
+# from, with all objects that are as suspicious, and those that both call empty.
+SUSPECTED, STUDIED, CONFIRMED = 0.88, 0.99, 0.84
+# Of a wrong verdict. Many a partial object shows too little of itself to tell.
+_EMPTY_COST, _OBJECT_COST, _PARTIAL_COST = 1, 5, 0.5
+_FEATURE_PENALTY = 400  # the features are many
 _FOLDS = 4
 
 
@@ -41,11 +48,14 @@ def look_at(photos: Iterable[Image.Image]) -> np.ndarray:
     return np.array(list(parallel_map(look, photos)))
 
 
-def regress(clues: np.ndarray, is_empty: np.ndarray, penalties: np.ndarray) -> np.ndarray:
-    """The weights of a logistic regression, with its intercept last."""
+def regress(clues: np.ndarray, stakes: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    """The weights of a logistic regression, with its intercept last.
+
+    A scene's stake is the cost of a wrong verdict on it, and is negative for an object.
+    """
     mean, spread = clues.mean(0), clues.std(0)
     standard = np.column_stack([(clues - mean) / spread, np.ones(len(clues))])
-    signs, costs = np.where(is_empty, 1, -1), np.where(is_empty, 1, _LOSS_COST)
+    signs, costs = np.sign(stakes), np.abs(stakes)
     penalties = np.append(penalties, 0)
 
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -59,13 +69,13 @@ def regress(clues: np.ndarray, is_empty: np.ndarray, penalties: np.ndarray) -> n
 
 
 def score_unseen(
-    clues: np.ndarray, is_empty: np.ndarray, penalties: np.ndarray, studied: np.ndarray
+    clues: np.ndarray, stakes: np.ndarray, penalties: np.ndarray, studied: np.ndarray
 ) -> np.ndarray:
     """Each scene's score under a regression on other `studied` ones."""
     folds = np.random.default_rng(0).integers(_FOLDS, size=len(clues))
     scores = np.empty(len(clues))
     for left_out in (folds == fold for fold in range(_FOLDS)):
-        weights = regress(clues[studied & ~left_out], is_empty[studied & ~left_out], penalties)
+        weights = regress(clues[studied & ~left_out], stakes[studied & ~left_out], penalties)
         scores[left_out] = clues[left_out] @ weights[:-1] + weights[-1]
     return scores
 
@@ -75,25 +85,29 @@ def as_rule(weights: np.ndarray, threshold: float) -> Rule:
     return Rule(tuple(slopes), rest)
 
 
-def fit_check(empty: np.ndarray, objects: np.ndarray) -> EmptyCheck:
+def fit_check(empty: np.ndarray, objects: np.ndarray, partial: np.ndarray) -> EmptyCheck:
     """Both rules, from `look_at`'s clues."""
-    clues = np.concatenate([empty, objects])
-    is_empty, first = np.arange(len(clues)) < len(empty), clues[:, :MEASURES]
+    clues, counts = (
+        np.concatenate([empty, objects, partial]),
+        [len(empty), len(objects), len(partial)],
+    )
+    stakes = np.repeat([_EMPTY_COST, -_OBJECT_COST, -_PARTIAL_COST], counts)
+    is_empty, first = stakes > 0, clues[:, :MEASURES]
 
     def threshold(scores: np.ndarray, share: float) -> float:
         return float(np.quantile(scores[is_empty], 1 - share, method="lower"))
 
     penalties = np.ones(MEASURES)
-    scores = score_unseen(first, is_empty, penalties, np.ones_like(is_empty))
-    suspects = as_rule(regress(first, is_empty, penalties), threshold(scores, SUSPECTED))
+    scores = score_unseen(first, stakes, penalties, np.ones_like(is_empty))
+    suspects = as_rule(regress(first, stakes, penalties), threshold(scores, SUSPECTED))
     suspected, studied = (scores > threshold(scores, x) for x in (SUSPECTED, STUDIED))
 
     penalties = np.where(np.arange(clues.shape[1] // 2) < MEASURES, 1, _FEATURE_PENALTY)
     penalties = join_looks(penalties, penalties)
-    scores = np.where(suspected, score_unseen(clues, is_empty, penalties, studied), -np.inf)
-    weights = regress(clues[studied], is_empty[studied], penalties)
-    lost = scores[~is_empty] > threshold(scores, CONFIRMED)
-    print(f"hard objects: {suspected[~is_empty].mean():.2%} suspected, {lost.mean():.2%} lost")
+    scores = np.where(suspected, score_unseen(clues, stakes, penalties, studied), -np.inf)
+    weights = regress(clues[studied], stakes[studied], penalties)
+    _, *lost = np.split(scores > threshold(scores, CONFIRMED), np.cumsum(counts[:2]))
+    print(f"lost: {lost[0].mean():.2%} of hard objects, {lost[1].mean():.2%} of partial ones")
     return EmptyCheck(suspects, as_rule(weights, threshold(scores, CONFIRMED)))
 
 
@@ -108,7 +122,8 @@ def main() -> None:
 @click.option("--count", default=2400, help="Background crops; the objects are in proportion.")
 def fit(data: str, out: Path, count: int) -> None:
     dataset = open_dataset(data)
-    check = fit_check(*(look_at(x(dataset, count)) for x in (empty_examples, object_examples)))
+    kinds = empty_examples, object_examples, partial_examples
+    check = fit_check(*(look_at(examples(dataset, count)) for examples in kinds))
     out.write_text(json.dumps(asdict(check)) + "\n")
 
 
@@ -121,9 +136,16 @@ def measure(data: str, count: int, skip: int) -> None:
 
     `sod evaluate --quality fine` counts the objects that it loses.
     """
-    crops = islice(backgrounds_of(open_dataset(data), skip + count), skip, None)
-    verdicts = list(stream(sod_jax.load(), crops, lambda x: x, lambda *x: x[-1].is_empty))
-    print(f"called empty: {sum(verdicts)} of {len(verdicts)} ({np.mean(verdicts):.1%})")
+
+    def take(crop: Crop, _: Image.Image, found: Finding) -> tuple[bool, bool]:
+        return crop.has_subject, found.is_empty
+
+    crops = islice(crops_of(open_dataset(data), skip + count), skip, None)
+    has_subject, verdicts = np.transpose(
+        list(stream(sod_jax.load(), crops, lambda x: x.photo, take))
+    )
+    for kind, chosen in (("all", verdicts), ("no subject", verdicts[~has_subject])):
+        print(f"{kind}: {chosen.sum()} of {len(chosen)} called empty ({chosen.mean():.1%})")
 
 
 if __name__ == "__main__":

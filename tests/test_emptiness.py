@@ -6,7 +6,7 @@ from PIL import Image
 
 import sod_jax
 from benchmarks import empty_scenes
-from sod_jax.models.emptiness import MEASURES, EmptyCheck, Rule, join_looks
+from sod_jax.models.emptiness import MEASURES, EmptyCheck, Rule, gather_clues, join_looks
 from tests.helpers import EXAMPLES
 from tests.test_cutouts import texture
 
@@ -34,6 +34,25 @@ def test_a_texture_is_empty_until_a_small_object_lies_on_it(model, quality):
     assert not is_empty(model.at(quality), far_cup(model))
 
 
+@pytest.mark.parametrize("box", [(300, 200, 600, 400), (400, 0, 600, 250)])
+def test_a_subject_that_reaches_in_from_the_frame_is_kept(model, box):
+    scene, cup = Image.new("RGB", (600, 400), "silver"), model.cutout(EXAMPLES / "coffee.jpg")
+    scene.paste(cup.resize(scene.size), mask=cup.resize(scene.size))
+    assert not is_empty(model, scene.crop(box))
+
+
+def test_the_clues_describe_a_map_and_its_features():
+    logits, top = np.full((1, 32, 32), -30.0), np.zeros((1, 32, 32, 2))
+    logits[0, :, :8], top[0, :, :8] = 30, (2, 4)  # the left quarter
+    clues = np.asarray(gather_clues(logits, [3 * top, top]))[0]
+    assert len(clues) == MEASURES + 2
+    share, offset, _, *borders = clues[6:13]
+    assert (share, offset, *borders) == pytest.approx((0.25, 24 / 31, 0, 0.25, 0.25, 1), abs=1e-4)
+    within, without, overall, distance = np.exp(clues[19:23]) - 1e-2
+    assert (within, without, overall, distance) == pytest.approx((0, 0, 30 / 16, 10), abs=1e-3)
+    assert (clues[18], *clues[MEASURES:]) == pytest.approx((90, 0.5, 1), abs=1e-3)
+
+
 def test_both_rules_must_hold_and_only_a_small_subject_is_seen_closer(model):
     width, other = len(model.stages.empty_check.confirms.weights), model.at("plain")
     if_seen_closer = Rule((0,) * (width - 1) + (1,), 0.5)
@@ -58,7 +77,7 @@ def test_a_fitted_check_takes_its_share_of_new_scenes_and_gains_from_the_closer_
         suspected = check.suspects(looks[:, :MEASURES])
         return suspected.mean(), (suspected & check.confirms(looks)).mean()
 
-    check = empty_scenes.fit_check(draw(1), draw(0))
+    check = empty_scenes.fit_check(draw(1), draw(0), draw(0.5)[:300])
     wanted = empty_scenes.SUSPECTED, empty_scenes.CONFIRMED
     assert shares(draw(1)) == pytest.approx(wanted, abs=0.025)
     # The first look alone, three deviations apart, would lose 1.3% at that share.

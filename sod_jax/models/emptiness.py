@@ -1,6 +1,7 @@
 """Telling that a scene has no subject, from how a network's features and its map agree."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,32 +11,48 @@ import numpy as np
 from jax import Array
 
 BUNDLED_CHECK = Path(__file__).parent.parent / "weights" / "empty-check.json"
-MEASURES = 13
+MEASURES = 25
 
 
-def gather_clues(logits: Array, top: Array) -> Array:
-    """Clues (N, K) from logits (N, H, W) and the backbone's top features (N, h, w, C).
+def gather_clues(logits: Array, features: Sequence[Array]) -> Array:
+    """Clues (N, K) from logits (N, H, W) and the backbone's last two features (N, h, w, C).
 
-    The first `MEASURES` say how the two agree, and the rest are the mean features.
+    The first `MEASURES` describe the map and how the features agree with it. The rest are the
+    mean top features.
     """
-    saliency, top = jax.nn.sigmoid(logits), top.astype(jnp.float32)
-    mean, doubt = saliency.mean((1, 2)), (saliency * (1 - saliency)).mean((1, 2))
-    edges = [saliency[:, 0], saliency[:, -1], saliency[:, :, 0], saliency[:, :, -1]]
-    border = jnp.concatenate(edges, 1).mean(1)
+    saliency, layers = jax.nn.sigmoid(logits), jnp.stack(features, 1).astype(jnp.float32)
+    extremes = jnp.stack([logits.max((1, 2)), logits.min((1, 2))], -1) / 10
+    parts = [extremes, _describe_map(saliency), _compare_sides(saliency, layers)]
+    return jnp.concatenate([*parts, layers[:, -1].mean((1, 2))], -1)
 
-    inside = jax.image.resize(saliency, top.shape[:3], "linear")[..., None] + 1e-6
-    within, without = ((top * x).sum((1, 2)) / x.sum((1, 2)) for x in (inside, 1 + 2e-6 - inside))
-    spread = top.var((1, 2)).mean(-1)
-    distance = jnp.square(within - without).mean(-1)
-    scatter = (jnp.square(top - within[:, None, None]) * inside).mean((1, 2, 3)) / inside.mean(
-        (1, 2, 3)
-    )
-    roughness = jnp.add(*(jnp.square(jnp.diff(top, axis=x)).mean((1, 2, 3)) for x in (1, 2)))
-    positive = [mean + 1e-3, doubt + 1e-4, doubt / (mean + 1e-4) + 1e-3, border + 1e-2]
-    positive += [spread, distance + 1e-2, scatter, roughness]
-    plain = [mean, border, logits.max((1, 2)) / 10, logits.min((1, 2)) / 10, distance]
-    measures = jnp.stack([*(jnp.log(x + 1e-6) for x in positive), *plain], -1)
-    return jnp.concatenate([measures, top.mean((1, 2))], -1)
+
+def _describe_map(saliency: Array) -> Array:
+    """How much it marks, how surely, and how near the frame: (N, 11)."""
+    rows, columns = (jnp.linspace(-1, 1, side) for side in saliency.shape[1:])
+    rows = rows[:, None]
+    factors = (1, 1 - saliency, rows, columns, jnp.maximum(abs(rows), abs(columns)))
+    mean, doubt, down, across, outward = ((saliency * x).mean((1, 2)) for x in factors)
+    edges = [saliency[:, 0], saliency[:, -1], saliency[:, :, 0], saliency[:, :, -1]]
+    borders = jnp.stack([x.mean(1) for x in edges], -1).sort(-1)
+    positive = [mean + 1e-3, doubt + 1e-4, doubt / (mean + 1e-4) + 1e-3, borders.mean(1) + 1e-2]
+    places = [x / (mean + 1e-20) for x in (jnp.hypot(down, across), outward)]
+    return jnp.concatenate([jnp.stack([*map(jnp.log, positive), mean, *places], -1), borders], -1)
+
+
+def _compare_sides(saliency: Array, layers: Array) -> Array:
+    """How the features (N, 2, h, w, C) vary, inside the map, outside it and between: (N, 12)."""
+    count, _, rows, columns, channels = layers.shape
+    inside = jax.image.resize(saliency, (count, rows, columns), "linear").reshape(count, -1)
+    regions = jnp.stack([inside, 1 - inside, jnp.ones_like(inside)], 1).clip(0) + 1e-6
+    regions /= regions.sum(-1, keepdims=True)
+    tokens = layers.reshape(count, 2, -1, channels)
+    means = jnp.einsum("nrt,nltc->nlrc", regions, tokens, precision="highest")
+    squares = (regions[:, None] * jnp.square(tokens).mean(-1)[:, :, None]).sum(-1)
+    scatters = (squares - jnp.square(means).mean(-1)).clip(0)
+    distance = jnp.square(means[:, :, 0] - means[:, :, 1]).mean(-1, keepdims=True)
+    roughness = jnp.add(*(jnp.square(jnp.diff(layers, axis=x)).mean((2, 3, 4)) for x in (2, 3)))
+    positive = jnp.concatenate([scatters, distance, roughness[..., None]], -1)
+    return jnp.concatenate([jnp.log(positive + 1e-2), distance], -1).reshape(count, -1)
 
 
 def join_looks(first: np.ndarray, closer: np.ndarray | None) -> np.ndarray:

@@ -97,7 +97,7 @@ class LogitsAndClues(Logits):
             variables, pixels, auxiliary=False, capture_intermediates=is_backbone
         )
         [features] = kept["intermediates"]["backbone"]["__call__"]
-        return heads[0], gather_clues(heads[0], features[-1])
+        return heads[0], gather_clues(heads[0], features[-2:])
 
 
 def resize_and_squash(photo: Image.Image, logits: np.ndarray) -> np.ndarray:
