@@ -58,6 +58,14 @@ def _mention_idle_gpu() -> None:
         )
 
 
+def release_freed_memory() -> None:
+    """Return to the system what glibc keeps for reuse, which after compiling can be a gigabyte."""
+    if platform.libc_ver()[0] == "glibc":
+        from ctypes import CDLL
+
+        CDLL(None).malloc_trim(0)
+
+
 def compute_dtype(precision: str = "auto") -> Any:
     """For "auto", bfloat16 on accelerators that have it, and float32 elsewhere."""
     import jax

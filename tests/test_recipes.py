@@ -12,6 +12,7 @@ from scipy import ndimage, special
 from gcpa_jax import Batch, DINOv2, GCPANet, Recipe, ResNet, augmentation, losses, optimizers
 from gcpa_jax.ops import normalize
 from gcpa_jax.step import Examples, StepOptions, TrainState, make_train_step, update_average
+from sod_jax.training.stepping import LITTLE_MEMORY
 from tests.helpers import finish, random_variables, start_python
 
 
@@ -190,6 +191,22 @@ def test_recomputing_convolves_again_and_changes_no_result():
     (stored, fewer), (recomputed, more) = take_step(1), take_step(1, recompute=True)
     assert more > 1.2 * fewer
     assert_same_step(stored, recomputed)
+
+
+def test_recomputing_saves_memory_on_a_cpu():
+    network = GCPANet(ResNet((6, 1), False, 32), 4, context_flow=None, head_attention=None)
+    shapes = jax.eval_shape(network.init, jax.random.key(0), np.zeros((1, 32, 32, 3), np.float32))
+    recipe = Recipe(network, losses.OBJECTIVES["bce"], lambda _, x: x, optax.sgd(0.1))
+    state = TrainState(np.int32(0), shapes, recipe.optimizer.init(shapes["params"]))
+    examples = Examples(np.zeros((1, 1, 2, 64, 64, 4), np.uint8))
+
+    def memory(recompute):
+        step = make_train_step(recipe, StepOptions(lambda x: x, recompute=recompute))
+        return (
+            step.lower(state, examples).compile(LITTLE_MEMORY).memory_analysis().temp_size_in_bytes
+        )
+
+    assert memory(True) < 0.95 * memory(False)
 
 
 def compare_device_counts():

@@ -120,7 +120,8 @@ def _convolve_with_fast_gradient(x: Array, filters: Array) -> Array:
 
 
 def _backward(inputs: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
-    x, filters = inputs
+    # Without the barrier, the forward pass keeps its transform of x, which is over twice as large.
+    (x, filters), cotangent = lax.optimization_barrier((inputs, cotangent))
     mirrored = filters[::-1, ::-1].swapaxes(2, 3)
     return convolve_on_cpu(cotangent, mirrored), filter_gradient(x, cotangent)
 

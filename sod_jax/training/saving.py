@@ -22,6 +22,7 @@ from sod_jax.models.checkpoints import (
 )
 from sod_jax.models.variants import signed
 from sod_jax.models.weights import Weights
+from sod_jax.runtime import release_freed_memory
 from sod_jax.training.cluster import is_leader, largest
 from sod_jax.training.folder import Progress
 
@@ -40,6 +41,7 @@ class Saver:
     def save(self, state: TrainState, validate: Validate | None) -> Weights:
         """Save the state, after validating it if asked. Every process must call."""
         state = jax.device_get(state)
+        release_freed_memory()  # validating and saving cannot reuse what the steps have left
         step = int(state.step)
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
             raise self.diverged("the weights are", step)

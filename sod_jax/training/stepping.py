@@ -14,6 +14,7 @@ from gcpa_jax.step import Examples, StepOptions, TrainState, make_train_step
 from sod_jax.config import Config
 from sod_jax.models.checkpoints import Checkpoint, restore_optimizer
 from sod_jax.models.weights import Weights
+from sod_jax.runtime import release_freed_memory
 from sod_jax.training.cluster import largest
 from sod_jax.training.feeding import batch_positions
 from sod_jax.training.logs import RunLog
@@ -22,7 +23,10 @@ from sod_jax.training.signals import Interrupted, deferred_signals
 from sod_jax.training.starting import StartingPoint
 
 STEPS_IN_FLIGHT = 3  # measurements are read this late, so the devices never wait for the host
-_LITTLE_MEMORY = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+LITTLE_MEMORY = {
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    "xla_disable_hlo_passes": "cse_barrier_expander",
+}
 
 Step = Callable[[TrainState, Examples], tuple[TrainState, dict[str, jax.Array]]]
 
@@ -55,12 +59,17 @@ def steps_for_scales(recipe: Recipe, options: StepOptions, sides: Sequence[int])
 
 
 def _in_little_memory(step: Any) -> Step:
-    """On a CPU, XLA otherwise starts every operation as early as it can, and keeps its result."""
+    """On a CPU, XLA otherwise starts every operation as early as it can, and keeps its result.
+
+    It also drops the barriers that ask for a value to be computed again, and so stores that.
+    """
     compiled = None
 
     def run(state: TrainState, examples: Examples) -> Any:
         nonlocal compiled
-        compiled = compiled or step.lower(state, examples).compile(_LITTLE_MEMORY)
+        if compiled is None:
+            compiled = step.lower(state, examples).compile(LITTLE_MEMORY)
+            release_freed_memory()
         return compiled(state, examples)
 
     return run
