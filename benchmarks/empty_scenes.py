@@ -28,9 +28,10 @@ from sod_jax.models.emptiness import MEASURES, EmptyCheck, Rule, join_looks
 from sod_jax.models.streaming import Finding, stream
 from sod_jax.parallel import parallel_map
 
-# Shares of unseen empty crops: those that the first rule suspects, those that the second learns
-# from, with all objects that are as suspicious, and those that both call empty.
-SUSPECTED, STUDIED, CONFIRMED = 0.88, 0.99, 0.84
+# Shares of unseen empty crops: those that the first rule suspects, and those that the second
+# learns from, with all objects that are as suspicious.
+SUSPECTED, STUDIED = 0.88, 0.99
+LOST = 0.005  # the share of unseen hard objects that both rules may call empty
 # Of a wrong verdict. Many a partial object shows too little of itself to tell.
 _EMPTY_COST, _OBJECT_COST, _PARTIAL_COST = 1, 5, 0.5
 _FEATURE_PENALTY = 400  # the features are many
@@ -106,9 +107,11 @@ def fit_check(empty: np.ndarray, objects: np.ndarray, partial: np.ndarray) -> Em
     penalties = join_looks(penalties, penalties)
     scores = np.where(suspected, score_unseen(clues, stakes, penalties, studied), -np.inf)
     weights = regress(clues[studied], stakes[studied], penalties)
-    _, *lost = np.split(scores > threshold(scores, CONFIRMED), np.cumsum(counts[:2]))
-    print(f"lost: {lost[0].mean():.2%} of hard objects, {lost[1].mean():.2%} of partial ones")
-    return EmptyCheck(suspects, as_rule(weights, threshold(scores, CONFIRMED)))
+    of_empty, of_objects, of_partial = np.split(scores, np.cumsum(counts[:2]))
+    limit = float(np.quantile(of_objects, 1 - LOST, method="higher"))
+    shares = ((x > limit).mean() for x in (of_empty, of_partial))
+    print("called empty: {:.1%} of empty crops, {:.1%} of partial objects".format(*shares))
+    return EmptyCheck(suspects, as_rule(weights, limit))
 
 
 @click.group(help=__doc__)

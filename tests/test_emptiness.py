@@ -78,7 +78,8 @@ def test_a_fitted_check_takes_its_share_of_new_scenes_and_gains_from_the_closer_
         return suspected.mean(), (suspected & check.confirms(looks)).mean()
 
     check = empty_scenes.fit_check(draw(1), draw(0), draw(0.5)[:300])
-    wanted = empty_scenes.SUSPECTED, empty_scenes.CONFIRMED
-    assert shares(draw(1)) == pytest.approx(wanted, abs=0.025)
-    # The first look alone, three deviations apart, would lose 1.3% at that share.
-    assert shares(draw(0))[1] < 0.006
+    suspected, confirmed = shares(draw(1))
+    assert suspected == pytest.approx(empty_scenes.SUSPECTED, abs=0.025)
+    assert shares(draw(0))[1] == pytest.approx(empty_scenes.LOST, abs=0.004)
+    # The first look alone, three deviations apart, would take 66% at that loss.
+    assert confirmed > 0.8
