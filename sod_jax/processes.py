@@ -12,6 +12,7 @@ from itertools import chain
 from pathlib import Path
 
 from sod_jax.errors import SodError
+from sod_jax.heap import keep_freed_memory
 from sod_jax.parallel import WORKERS, Item, Output, batched
 
 _CHUNKS_IN_A_ROUND = 256  # joblib never waits for its reader, so this bounds the memory
@@ -55,8 +56,7 @@ def _serve(parent: int) -> None:
                 time.sleep(0.2)
         os._exit(1)
 
-    # After one large block, glibc keeps freed memory. Fresh pages would cost a fifth of the time.
-    bytes(1 << 24)
+    keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     warnings.filterwarnings("ignore", module="PIL")
     threading.Thread(target=end_with_parent, daemon=True).start()

@@ -10,6 +10,8 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
+from sod_jax.heap import keep_freed_memory
+
 logger = logging.getLogger(__name__)
 
 CORES = (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
@@ -33,6 +35,8 @@ def configure() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if NVIDIA_DEVICE.exists():
         _mention_idle_gpu()
+    if CORES <= 4:  # more would queue for one arena
+        keep_freed_memory()
 
     import jax
 
@@ -56,14 +60,6 @@ def _mention_idle_gpu() -> None:
             "this machine has an NVIDIA card, but JAX is installed for the CPU only; "
             'to use the card, run: pip install "jax[cuda13]" (cuda12 for older cards and drivers)'
         )
-
-
-def release_freed_memory() -> None:
-    """Return to the system what glibc keeps for reuse, which after compiling can be a gigabyte."""
-    if platform.libc_ver()[0] == "glibc":
-        from ctypes import CDLL
-
-        CDLL(None).malloc_trim(0)
 
 
 def compute_dtype(precision: str = "auto") -> Any:

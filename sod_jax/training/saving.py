@@ -12,6 +12,7 @@ import numpy as np
 
 from gcpa_jax.step import TrainState
 from sod_jax.errors import SodError
+from sod_jax.heap import release_freed_memory
 from sod_jax.models.checkpoints import (
     BEST,
     LATEST,
@@ -22,7 +23,6 @@ from sod_jax.models.checkpoints import (
 )
 from sod_jax.models.variants import signed
 from sod_jax.models.weights import Weights
-from sod_jax.runtime import release_freed_memory
 from sod_jax.training.cluster import is_leader, largest
 from sod_jax.training.folder import Progress
 

@@ -12,9 +12,9 @@ import numpy as np
 from gcpa_jax.recipe import Recipe
 from gcpa_jax.step import Examples, StepOptions, TrainState, make_train_step
 from sod_jax.config import Config
+from sod_jax.heap import release_freed_memory
 from sod_jax.models.checkpoints import Checkpoint, restore_optimizer
 from sod_jax.models.weights import Weights
-from sod_jax.runtime import release_freed_memory
 from sod_jax.training.cluster import largest
 from sod_jax.training.feeding import batch_positions
 from sod_jax.training.logs import RunLog
