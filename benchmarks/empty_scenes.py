@@ -88,10 +88,8 @@ def as_rule(weights: np.ndarray, threshold: float) -> Rule:
 
 def fit_check(empty: np.ndarray, objects: np.ndarray, partial: np.ndarray) -> EmptyCheck:
     """Both rules, from `look_at`'s clues."""
-    clues, counts = (
-        np.concatenate([empty, objects, partial]),
-        [len(empty), len(objects), len(partial)],
-    )
+    clues = np.concatenate([empty, objects, partial])
+    counts = [len(empty), len(objects), len(partial)]
     stakes = np.repeat([_EMPTY_COST, -_OBJECT_COST, -_PARTIAL_COST], counts)
     is_empty, first = stakes > 0, clues[:, :MEASURES]
 
@@ -144,9 +142,8 @@ def measure(data: str, count: int, skip: int) -> None:
         return crop.has_subject, found.is_empty
 
     crops = islice(crops_of(open_dataset(data), skip + count), skip, None)
-    has_subject, verdicts = np.transpose(
-        list(stream(sod_jax.load(), crops, lambda x: x.photo, take))
-    )
+    judged = list(stream(sod_jax.load(), crops, lambda x: x.photo, take))
+    has_subject, verdicts = np.transpose(judged)
     for kind, chosen in (("all", verdicts), ("no subject", verdicts[~has_subject])):
         print(f"{kind}: {chosen.sum()} of {len(chosen)} called empty ({chosen.mean():.1%})")
 

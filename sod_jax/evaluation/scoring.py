@@ -131,9 +131,8 @@ def _count_all(
     count = partial(count_pair, replace(dataset, pairs=(), other_files=()), on_host)
     entries = zip(*(source.each(dataset) for source in sources), strict=True)
     tasks, files_of_a_pair = zip(dataset.pairs, entries, strict=True), len(sources) + 1
-    are_files = all(isinstance(x, SavedMaps) for x in sources) and all(
-        isinstance(x.mask, Path) for x in dataset.pairs
-    )
+    are_saved = all(isinstance(source, SavedMaps) for source in sources)
+    are_files = are_saved and all(isinstance(pair.mask, Path) for pair in dataset.pairs)
     if keep:
         count = partial(count, keep=lambda number, *kept: keep(sources[number], dataset, *kept))
     elif are_files and files_of_a_pair * len(dataset) >= _FILES_FOR_PROCESSES:
