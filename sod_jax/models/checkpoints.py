@@ -3,6 +3,7 @@
 import json
 import logging
 import shutil
+import time
 import uuid
 import zlib
 from collections.abc import Mapping
@@ -91,6 +92,7 @@ def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
             arguments = ocp.args.Composite(meta=ocp.args.JsonSave(meta), **items)
             manager.save(checkpoint.step, args=arguments, force=True)
     except (OSError, ValueError) as error:
+        time.sleep(1)  # Orbax's other writes go on, and would make the folder again
         remove_unfinished(folder)
         raise SodError(
             f"cannot save {path} with {free // 10**6} MB of disk free ({first_line(error)}); "
