@@ -10,8 +10,6 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from sod_jax.heap import keep_freed_memory
-
 logger = logging.getLogger(__name__)
 
 CORES = (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
@@ -36,6 +34,8 @@ def configure() -> None:
     if NVIDIA_DEVICE.exists():
         _mention_idle_gpu()
     if CORES <= 4:  # more would queue for one arena
+        from sod_jax.heap import keep_freed_memory
+
         keep_freed_memory()
 
     import jax
