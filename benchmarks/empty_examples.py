@@ -11,6 +11,7 @@ from PIL import Image
 from sod_jax.data.dataset import Dataset, Pair
 from sod_jax.imaging.reading import read_photo
 from sod_jax.imaging.resizing import flatten, scaled
+from sod_jax.matting.boxes import Box
 
 SMALLEST_CROP = 128
 # Model-labelled, from thumbnails: the photos of DUTS-TR whose crop holds a second object.
@@ -70,9 +71,13 @@ def scenes_of(dataset: Dataset) -> Iterator[Scene]:
         yield flatten(read_photo(pair.require_photo())), dataset.read_mask(pair).values > 0
 
 
+def object_box(photo: Image.Image, inside: np.ndarray) -> Box | None:
+    return Image.fromarray(inside).resize(photo.size).getbbox()
+
+
 def background_crop(photo: Image.Image, inside: np.ndarray) -> Image.Image | None:
     """The largest strip beside the object, cut to at most 3:2, if it is large enough."""
-    if not (box := Image.fromarray(inside).resize(photo.size).getbbox()):
+    if not (box := object_box(photo, inside)):
         return None
     (width, height), gap = photo.size, 4
     strips = [(0, 0, box[0] - gap, height), (box[2] + gap, 0, width, height)]
@@ -91,7 +96,7 @@ def harder_object(
     """A photo with its object: as small as the crops are, cut tight, or far away."""
     kind = random.random()
     if kind < 0.2:
-        photo = photo.crop(Image.fromarray(inside).resize(photo.size).getbbox())
+        photo = photo.crop(object_box(photo, inside))
     elif kind < 0.45:
         room = random.uniform(0, 0.7, (2, 2)) * np.array(photo.size[::-1])[:, None]
         padding = [*room.astype(int).tolist(), [0, 0]]
@@ -112,7 +117,7 @@ def unfamiliar_object(
     """
     if random.random() < 0.5:
         return turn_and_tint(random, photo)
-    left, top, right, bottom = Image.fromarray(inside).resize(photo.size).getbbox() or (0, 0, 9, 9)
+    left, top, right, bottom = object_box(photo, inside) or (0, 0, 9, 9)
     margin = random.uniform(0, 0.15) * (right - left)
     bottom = top + round(random.uniform(0.45, 0.9) * (bottom - top)) + 1
     return photo.crop(
@@ -124,7 +129,7 @@ def entering_object(
     random: np.random.Generator, photo: Image.Image, inside: np.ndarray
 ) -> Image.Image:
     """A close-up of one side or corner of the object, which the frame cuts on the other sides."""
-    left, top, right, bottom = Image.fromarray(inside).resize(photo.size).getbbox() or (0, 0, 9, 9)
+    left, top, right, bottom = object_box(photo, inside) or (0, 0, 9, 9)
     sides = np.array([right - left, bottom - top])
     direction = random.permutation([random.choice([-1, 0, 1]), random.choice([-1, 1])])
     centre = (left, top) + sides * (0.5 + random.uniform(0.2, 0.45, 2) * direction)
