@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import cv2
 import matplotlib.image
@@ -102,7 +103,8 @@ def test_datasets_that_share_names_need_their_own_maps():
     assert [result.scores["mae"] for result in sod_jax.evaluate(data=sets, maps="maps")] == [0, 0]
 
 
-def test_masks_of_many_sizes_fill_more_than_a_batch():
+def test_masks_of_many_sizes_and_a_short_batch_share_one_compilation(monkeypatch):
+    monkeypatch.setattr(scoring, "_score_tallies", spy := Mock(wraps=scoring._score_tallies))
     random, errors = np.random.default_rng(0), []
     for index in range(70):
         saliency, mask = random.random((2, *random.integers(2, 700, 2))) < 0.4
@@ -111,6 +113,7 @@ def test_masks_of_many_sizes_fill_more_than_a_batch():
         save(mask, f"masks/{index}.png")
     result = sod_jax.evaluate(data="masks", maps="maps")[0]
     assert result.scores["mae"] == pytest.approx(np.mean(errors), abs=1e-6)
+    assert len({call.args[1].shape for call in spy.call_args_list}) == 1
 
 
 def test_intervals_match_scipys_bootstrap(trained_run):
