@@ -13,7 +13,7 @@ from scipy import signal, special
 from gcpa_jax import Conv, ConvBN, DINOv2, GCPANet, ResNet, ops
 from gcpa_jax.folding import fold
 from gcpa_jax.ops import attention
-from gcpa_jax.ops.cpu_kernels import tap_by_tap, to_spectrum, winograd
+from gcpa_jax.ops.cpu_kernels import by_patches, tap_by_tap, to_spectrum, winograd
 from sod_jax.config import SHIPPED, load_config
 from sod_jax.models.network import build_network, variable_shapes
 from tests.fast_paths import FAST_PATHS, largest_error
@@ -71,14 +71,15 @@ def test_batch_norm_tracks_statistics_as_pytorch_does():
 
 @settings(max_examples=8)
 @given(st.integers(1, 13), st.integers(1, 13), st.integers(1, 2))
-def test_winograd_and_the_sum_of_taps_are_convolutions(height, width, stride):
+def test_the_cpu_kernels_are_convolutions(height, width, stride):
     x, filters = noise(2, height, width, 3), noise(3, 3, 3, 2, seed=1)
     padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
     expected = [signal.correlate(padded, filters[None, ..., o], "valid") for o in range(2)]
     expected = np.concatenate(expected, -1)
     np.testing.assert_allclose(winograd(x, to_spectrum(filters)), expected, atol=1e-4)
     strided = expected[:, ::stride, ::stride]
-    np.testing.assert_allclose(tap_by_tap(x, filters, stride), strided, atol=1e-4)
+    for kernel in (tap_by_tap, by_patches):
+        np.testing.assert_allclose(kernel(x, filters, stride), strided, atol=1e-4)
 
 
 @pytest.mark.parametrize(("shape", "features"), [((2, 15, 19, 64), 5), ((1, 31, 34, 128), 130)])
@@ -202,7 +203,7 @@ def test_another_size_keeps_the_stored_positions():
 
 
 def test_a_folded_wide_convolution_uses_its_spectrum_and_gives_the_same():
-    layer, x = ConvBN(128), noise(1, 16, 17, 128)
+    layer, x = ConvBN(128), noise(1, 22, 23, 128)
     variables = random_variables(jax.eval_shape(layer.init, jax.random.key(0), x))
     folded = fold(variables, platform="cpu")
     assert "winograd" in str(jax.make_jaxpr(layer.apply)(folded, x))

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from gcpa_jax.ops.cpu_kernels import (
+    by_patches,
     depthwise,
     depthwise_filter_gradient,
     filter_gradient,
@@ -65,14 +66,18 @@ def convolve_on_cpu(
 ) -> Array:
     """`convolve`, by Winograd's algorithm on maps large enough to repay its transforms.
 
-    With the filters' `spectrum` at hand, smaller maps do.
+    With the filters' `spectrum` at hand, smaller maps do, if the work repays compiling them.
     """
     count, height, width, channels = x.shape
     if _is_dense_3x3(x, filters, stride, dilation):
-        if spectrum is not None and height * width >= 256:
+        has_many_pixels = count * height * width >= 1024
+        is_much_work = has_many_pixels or x.size * filters.shape[3] >= 8_000_000
+        if spectrum is not None and height * width >= 256 and is_much_work:
             return winograd(x, spectrum)
-        if count * height * width >= 1024 and min(channels, filters.shape[3]) >= 128:
+        if has_many_pixels and min(channels, filters.shape[3]) >= 128:
             return winograd(x, to_spectrum(filters))
+    if _is_dense_3x3(x, filters, 1, dilation) and channels <= 4:
+        return by_patches(x, filters, stride)
     if _has_wide_taps(x, filters, dilation):
         return tap_by_tap(x, filters, stride)
     if filters.shape[:3] == (1, 1, channels):

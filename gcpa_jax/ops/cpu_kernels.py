@@ -97,6 +97,12 @@ def pointwise(x: Array, filters: Array, stride: int) -> Array:
     return (x.reshape(-1, x.shape[3]) @ filters[0, 0].astype(x.dtype)).reshape(*x.shape[:3], -1)
 
 
+def by_patches(x: Array, filters: Array, stride: int) -> Array:
+    """A 3x3 convolution as one matrix product. XLA's own is slow on a photo's few channels."""
+    patches = jnp.concatenate(window_places(x, stride), -1)
+    return pointwise(patches, filters.reshape(1, 1, patches.shape[3], -1), 1)
+
+
 def tap_by_tap(x: Array, filters: Array, stride: int) -> Array:
     """A 3x3 convolution as nine matrix products.
 
