@@ -15,6 +15,7 @@ from benchmarks.workloads import Row
 GROUPS = (
     "inference",
     "training",
+    "recipes",
     "commands",
     "evaluation",
     "scoring",

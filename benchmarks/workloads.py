@@ -54,20 +54,38 @@ class Workloads:
         yield Row(f"`hpca`, batch {batch}, an image", ours)
 
     def training(self) -> Iterator[Row]:
-        batch, pairs, every = (32, 9600, 20) if self.gpu else (4, 32, 1)
-        self._link("images", pairs)
-        data, run = self._link("masks", pairs).parent, self.scratch / "run"
-        settings = ["pretrained=null", "epochs=1", f"batch_size={batch}", f"log_every={every}"]
-        settings += ["optimizer.rate=1e-6", "optimizer.backbone_rate=1e-6"]
-        overrides = (f"--set={setting}" for setting in settings)
-        epoch = self._sod("train", "--config=paper", "--data", data, "--out", run, *overrides)
-        log = [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
-        # The last entries drain steps that were already under way.
-        speed = statistics.median(row["images_per_second"] for row in log[1:-3])
+        batch, steps = (32, 300) if self.gpu else (4, 8)
+        step, whole = self._train("paper", batch, steps, "pretrained=null")
         peers = {f"PyTorch {x}": self._torch(x, "train", batch).reported() for x in self._forms}
-        step = Timing(1 / speed, epoch.peak_bytes)
         yield Row(f"`paper` training from files, batch {batch}, an image", step, peers)
-        yield Row(f"`sod train`, one `paper` epoch of {pairs} pairs, cold", epoch)
+        yield Row(f"`sod train`, {steps} steps of `paper`, cold", whole)
+
+    def recipes(self) -> Iterator[Row]:
+        """The other shipped configs, which have no peer."""
+        batch, steps = (32, 300) if self.gpu else (4, 8)
+        for config, its_batch, *settings in (
+            *((x, batch, "pretrained=null") for x in ("fast", "mobile", "default", "large")),
+            ("finetune", 4),
+            ("finetune-frozen", 2),
+            ("refiner", 16),
+        ):
+            step, whole = self._train(config, its_batch, steps, *settings)
+            yield Row(f"`{config}` training, batch {its_batch}, an image", step)
+            yield Row(f"`sod train`, {steps} steps of `{config}`, cold", whole)
+
+    def _train(self, config: str, batch: int, steps: int, *settings: str) -> tuple[Timing, Timing]:
+        """The time of an image, and that of the whole command."""
+        pairs, run = 9600 if self.gpu else 32, self.scratch / f"run-{config}"
+        self._link("images", pairs)
+        data = self._link("masks", pairs).parent
+        settings += (f"steps={steps}", f"batch_size={batch}", f"log_every={20 if self.gpu else 1}")
+        settings += ("optimizer.rate=1e-6", "optimizer.backbone_rate=1e-6")
+        overrides = (f"--set={setting}" for setting in settings)
+        whole = self._sod("train", f"--config={config}", "--data", data, "--out", run, *overrides)
+        log = map(json.loads, (run / "log.jsonl").read_text().splitlines())
+        speeds = [row["images_per_second"] for row in log if "images_per_second" in row]
+        # The last entries drain steps that were already under way.
+        return Timing(1 / statistics.median(speeds[1:-3]), whole.peak_bytes), whole
 
     def commands(self) -> Iterator[Row]:
         yield Row("`sod --help`", self._sod("--help"))
