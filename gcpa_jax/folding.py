@@ -1,6 +1,6 @@
 """Rewrite trained variables for inference. The same network definition runs both forms."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,22 @@ from gcpa_jax.ops.cpu_kernels import to_spectrum
 
 
 def fold(
-    variables: Mapping[str, Any], *, platform: str | None = None, dtype: DTypeLike = np.float32
+    variables: Mapping[str, Any],
+    *,
+    platform: str | None = None,
+    dtype: DTypeLike = np.float32,
+    place: Callable[[Any], Any] = lambda layer: layer,
 ) -> dict[str, Any]:
     """Merge each `ConvBN`'s statistics into its filters and bias, and cast both to `dtype`.
 
     For the `platform` "cpu" or "gpu", filters are also laid out for its fastest convolution.
-    Flax's own layers keep their variables, so a network may mix them in.
+    Flax's own layers keep their variables, so a network may mix them in. `place` is given each
+    folded convolution: with `jax.device_put`, the host never holds a copy of them all.
     """
 
     def visit(params: Mapping[str, Any], statistics: Mapping[str, Any]) -> tuple[Any, Any]:
         if "filters" in params:
-            return _fold_convolution(params, statistics, platform, dtype), {}
+            return place(_fold_convolution(params, statistics, platform, dtype)), {}
         folded, unfolded = dict(params), dict(statistics)
         for name, child in params.items():
             if isinstance(child, Mapping):

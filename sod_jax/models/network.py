@@ -118,7 +118,9 @@ def network_predictor(
 ) -> Predictor:
     """Fold the weights, and lay them out for this machine."""
     dtype = compute_dtype(inference.precision)
-    folded = fold(weights.variables, platform=jax.default_backend(), dtype=dtype)
+    folded = fold(
+        weights.variables, platform=jax.default_backend(), dtype=dtype, place=jax.device_put
+    )
     forward = (LogitsAndClues if empty_check else Logits)(network, weights.model, dtype)
     stages = Stages(forward, resize_and_squash, 32, weights.model.size, True, empty_check)
     asked = replace(inference, precision=dtype.name)
