@@ -23,7 +23,7 @@ from sod_jax.imaging.resizing import resize_map
 from sod_jax.models.loading import load_weights
 from sod_jax.models.variants import Variant
 from sod_jax.reporting.histories import read_log
-from sod_jax.training import validation
+from sod_jax.training import stepping, validation
 from sod_jax.training.feeding import batch_positions, open_sources, prepare_data
 from sod_jax.training.folder import Progress
 from sod_jax.training.frozen import FrozenFeatures
@@ -51,6 +51,25 @@ def s_measures(models, data):
 def test_it_learns(trained_run):
     trained, blind = s_measures([trained_run, "center"], "scenes:30")
     assert trained > max(0.74, blind + 0.17)  # seeds, and CPUs, give 0.76 to 0.83
+
+
+def test_every_step_updates_the_state_in_place(monkeypatch):
+    def address(state):
+        return [x.unsafe_buffer_pointer() for x in jax.tree.leaves(state.variables["params"])]
+
+    def watched(step):
+        def run(state, examples):
+            before = address(state)
+            state, measurements = step(state, examples)
+            in_place.append(before == address(jax.block_until_ready(state)))
+            return state, measurements
+
+        return run
+
+    in_place, compiled = [], stepping._in_little_memory
+    monkeypatch.setattr(stepping, "_in_little_memory", lambda step: watched(compiled(step)))
+    sod_jax.train(quick_config("steps=4", "checkpoint_every=2"), out="run")
+    assert in_place == [True] * 4
 
 
 def test_what_a_run_records(trained_run):

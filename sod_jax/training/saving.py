@@ -41,7 +41,7 @@ class Saver:
     def save(self, state: TrainState, validate: Validate | None) -> Weights:
         """Save the state, after validating it if asked. Every process must call."""
         state = jax.device_get(state)
-        release_freed_memory()  # validating and saving cannot reuse what the steps have left
+        release_freed_memory()  # steps, validation and saving cannot reuse what another has left
         step = int(state.step)
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
             raise self.diverged("the weights are", step)
@@ -59,7 +59,9 @@ class Saver:
             latest = Checkpoint(
                 step, weights, self.identity, name_leaves(state.optimizer), unaveraged
             )
+            release_freed_memory()
             write_checkpoint(self.run / LATEST, latest)
+            release_freed_memory()
         return weights
 
     def validated(self, weights: Weights, step: int, validate: Validate) -> Weights:

@@ -111,10 +111,12 @@ def run_steps(
             # Hosts must agree on where to stop, and asking them all makes each one wait.
             may_stop = jax.process_count() == 1 or step % 10 == 0 or step == done + 1
             stop = largest(max(signals, default=0)) if may_stop else 0
-            is_validated = step == last or step % config.validation.every == 0
-            if stop or is_validated or step % config.checkpoint_every == 0:
+            is_validated = step % config.validation.every == 0
+            if step < last and (stop or is_validated or step % config.checkpoint_every == 0):
                 read_measurements(leave=0)
-                weights = saver.save(state, validate if is_validated else None)
-            if stop and step < last:
-                raise Interrupted(stop, step)
-    return weights
+                # Its result is not kept: while it views the state, a step must copy that.
+                saver.save(state, validate if is_validated else None)
+                if stop:
+                    raise Interrupted(stop, step)
+        read_measurements(leave=0)
+        return saver.save(state, validate)
