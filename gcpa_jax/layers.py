@@ -94,7 +94,7 @@ class ConvBN(Conv):
             x = x[:, :: self.stride, :: self.stride]
             statistics = pointwise_statistics(x, filters[0, 0])
             gain, shift = statistics.gain_and_shift(scale, bias)
-            y = self._finish(ops.convolve(x, filters * gain), shift)
+            y = self._finish(ops.convolve_for_training(x, filters * gain), shift)
         else:
             y, statistics = batch_norm(self._convolve(x, filters), scale, bias, self.relu)
         count = max(ops.replica_count(), 1) * y.size // self.features

@@ -5,7 +5,7 @@ from jax import Array
 
 from gcpa_jax.backbones.base import Backbone
 from gcpa_jax.layers import ConvBN, recomputable
-from gcpa_jax.ops import max_pool, relu
+from gcpa_jax.ops import max_pool, stored_relu
 
 
 class ResidualBlock(nn.Module):
@@ -27,7 +27,7 @@ class ResidualBlock(nn.Module):
             y = ConvBN(self.width, 3, relu=False, name="conv2")(y)
         if self.stride > 1 or x.shape[-1] != y.shape[-1]:
             x = ConvBN(y.shape[-1], 1, self.stride, relu=False, name="shortcut")(x)
-        return relu(x + y)
+        return stored_relu(x + y)
 
 
 class ResNet(Backbone):

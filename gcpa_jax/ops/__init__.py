@@ -3,7 +3,7 @@
 from gcpa_jax.ops.attention import attend
 from gcpa_jax.ops.convolution import convolve, convolve_for_training, convolve_on_cpu
 from gcpa_jax.ops.devices import REPLICAS, replica_count, replica_mean, true_precision
-from gcpa_jax.ops.elementwise import gelu, normalize, relu, spread
+from gcpa_jax.ops.elementwise import gelu, normalize, relu, spread, stored_relu
 from gcpa_jax.ops.resampling import max_pool, upsample
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "replica_count",
     "replica_mean",
     "spread",
+    "stored_relu",
     "true_precision",
     "upsample",
 ]

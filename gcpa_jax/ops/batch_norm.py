@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gcpa_jax.ops.convolution import convolve
+from gcpa_jax.ops.convolution import convolve_for_training
 from gcpa_jax.ops.devices import replica_count, replica_mean
 
 EPSILON = 1e-5
@@ -94,7 +94,7 @@ def _moments(x: Array) -> tuple[Array, Array]:
 def _moments_backward(x: Array, cotangents: tuple[Array, Array]) -> tuple[Array]:
     """One convolution in x's type, where differentiation would copy x to float32."""
     level, slopes = (part / (x.size // x.shape[-1]) for part in cotangents)
-    return (convolve(x, (slopes + slopes.T)[None, None]) + level.astype(x.dtype),)
+    return (convolve_for_training(x, (slopes + slopes.T)[None, None]) + level.astype(x.dtype),)
 
 
 _moments.defvjp(lambda x: (_moments(x), x), _moments_backward)

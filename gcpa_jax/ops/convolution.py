@@ -18,7 +18,7 @@ from gcpa_jax.ops.cpu_kernels import (
     to_spectrum,
     winograd,
 )
-from gcpa_jax.ops.devices import replica_count
+from gcpa_jax.ops.devices import computed_once, trains_on_cpu
 
 
 def convolve(
@@ -74,7 +74,8 @@ def convolve_on_cpu(
         is_much_work = has_many_pixels or x.size * filters.shape[3] >= 8_000_000
         if spectrum is not None and height * width >= 256 and is_much_work:
             return winograd(x, spectrum)
-        if has_many_pixels and min(channels, filters.shape[3]) >= 128:
+        narrowest = 64 if count * height * width >= 4096 else 128
+        if has_many_pixels and min(channels, filters.shape[3]) >= narrowest:
             return winograd(x, to_spectrum(filters))
     if _is_dense_3x3(x, filters, 1, dilation) and channels <= 4:
         return by_patches(x, filters, stride)
@@ -92,12 +93,12 @@ def convolve_for_training(x: Array, filters: Array, *, stride: int = 1, dilation
 
     A custom gradient rules out forward-mode differentiation, so only the train step gets it.
     """
-    if replica_count() > 0 and jax.default_backend() == "cpu" and x.dtype == jnp.float32:
+    if trains_on_cpu() and x.dtype == jnp.float32:
         large = x.shape[1] * x.shape[2] >= 256 and x.shape[3] >= 64
         if large and _is_dense_3x3(x, filters, stride, dilation):
-            return _convolve_with_fast_gradient(x, filters)
+            return computed_once(_convolve_with_fast_gradient(x, filters))
         if filters.shape[:3] == (1, 1, x.shape[3]):
-            return pointwise(x, filters, stride)
+            return pointwise(computed_once(x), filters, stride)
         if _is_depthwise(x, filters, dilation):
             return (
                 _depthwise_with_fast_gradient(x, filters)
@@ -127,8 +128,9 @@ def _convolve_with_fast_gradient(x: Array, filters: Array) -> Array:
 def _backward(inputs: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     # Without the barrier, the forward pass keeps its transform of x, which is over twice as large.
     (x, filters), cotangent = lax.optimization_barrier((inputs, cotangent))
-    mirrored = filters[::-1, ::-1].swapaxes(2, 3)
-    return convolve_on_cpu(cotangent, mirrored), filter_gradient(x, cotangent)
+    # One gradient after the other, so that their transforms are not all held at once.
+    of_filters, cotangent = lax.optimization_barrier((filter_gradient(x, cotangent), cotangent))
+    return convolve_on_cpu(cotangent, filters[::-1, ::-1].swapaxes(2, 3)), of_filters
 
 
 _convolve_with_fast_gradient.defvjp(lambda *inputs: (convolve_on_cpu(*inputs), inputs), _backward)

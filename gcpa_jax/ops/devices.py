@@ -33,3 +33,16 @@ def cuda_capability() -> float | None:
 def true_precision(dtype: DTypeLike) -> AbstractContextManager[Any]:
     """While tracing in float32, keep accelerators from rounding products to ten bits (TF32)."""
     return jax.default_matmul_precision("highest") if dtype == jnp.float32 else nullcontext()
+
+
+def trains_on_cpu() -> bool:
+    """Whether this is being traced for a train step on a CPU."""
+    return replica_count() > 0 and jax.default_backend() == "cpu"
+
+
+def computed_once(x: jax.Array) -> jax.Array:
+    """`x`, which a train step on a CPU then stores.
+
+    XLA would otherwise compute it again for each reader, and keep its inputs as well.
+    """
+    return lax.optimization_barrier(x) if trains_on_cpu() else x

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
+from gcpa_jax.ops.devices import computed_once
+
 
 def normalize(
     images: Array, *, mean: Sequence[float], std: Sequence[float], dtype: DTypeLike = jnp.float32
@@ -31,8 +33,19 @@ def relu(x: Array) -> Array:
     return jnp.maximum(x, 0)
 
 
-# XLA turns `output > 0` back into `x > 0`, and then cannot fuse ReLU into a convolution.
-relu.defjvps(lambda tangent, output, _: jnp.where(output == 0, 0, tangent))
+@jax.custom_jvp
+def stored_relu(x: Array) -> Array:
+    """`relu` that is `computed_once`, for its derivative too."""
+    return computed_once(relu(x))
+
+
+def _where_passed(tangent: Array, output: Array, _: Array) -> Array:
+    """XLA turns `output > 0` back into `x > 0`, and then cannot fuse ReLU into a convolution."""
+    return jnp.where(output == 0, 0, tangent)
+
+
+relu.defjvps(_where_passed)
+stored_relu.defjvps(_where_passed)
 
 
 def gelu(x: Array) -> Array:
