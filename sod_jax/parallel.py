@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -28,20 +28,36 @@ def parallel_map(
 
     The items under way together `weigh` at most `limit`, unless one alone does.
     """
-    pending: deque[tuple[Future[Output], int]] = deque()
     pool = ThreadPoolExecutor(workers)
+    try:
+        yield from map_on(pool, function, items, ahead * workers, weigh, limit)
+    finally:
+        pool.shutdown(wait=False)
+
+
+def map_on(
+    pool: Executor,
+    function: Callable[[Item], Output],
+    items: Iterable[Item],
+    under_way: int,
+    weigh: Callable[[Item], int] = lambda _: 0,
+    limit: int = 0,
+) -> Iterator[Output]:
+    """`parallel_map` on any pool, with at most `under_way` items begun and not yet read."""
+    pending: deque[tuple[Future[Output], int]] = deque()
     try:
         for item in items:
             weight = weigh(item)
             while weight and pending and weight + sum(x[1] for x in pending) > limit:
                 yield pending.popleft()[0].result()
             pending.append((pool.submit(function, item), weight))
-            if len(pending) >= ahead * workers:
+            if len(pending) >= under_way:
                 yield pending.popleft()[0].result()
         while pending:
             yield pending.popleft()[0].result()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        for future, _ in pending:
+            future.cancel()
 
 
 def batched(

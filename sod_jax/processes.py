@@ -6,16 +6,19 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, Executor
 from contextlib import chdir, suppress
+from functools import partial
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
 
 from sod_jax.errors import SodError
 from sod_jax.heap import keep_freed_memory
-from sod_jax.parallel import WORKERS, Item, Output, batched
+from sod_jax.parallel import WORKERS, Item, Output, batched, map_on
 
-_CHUNKS_IN_A_ROUND = 256  # joblib never waits for its reader, so this bounds the memory
+FILES_FOR_PROCESSES = 2000  # fewer are read before those would repay their start
+_CHUNKS_AHEAD = 8  # for each worker
 _IDLE_SECONDS = 10
 
 
@@ -23,21 +26,34 @@ def process_map(
     function: Callable[[Item], Output], items: Iterable[Item], chunk: int
 ) -> Iterator[Output]:
     """`map`, with `chunk` items to a message. Everything is pickled, so it should be small."""
-    from joblib import Parallel, delayed
-
-    options = {
-        "initializer": _serve,
-        "initargs": (os.getpid(),),
-        "idle_worker_timeout": _IDLE_SECONDS,
-    }
+    run = partial(_run, Path.cwd(), function)
     try:
-        for chunks in batched(batched(items, chunk), _CHUNKS_IN_A_ROUND):
-            pool = Parallel(WORKERS, "loky", "generator", batch_size=1, **options)
-            yield from chain.from_iterable(
-                pool(delayed(_run)(Path.cwd(), function, x) for x in chunks)
-            )
+        chunks = map_on(_pool(), run, batched(items, chunk), _CHUNKS_AHEAD * WORKERS)
+        yield from chain.from_iterable(chunks)
     except BrokenExecutor as error:
         raise SodError("a worker process was killed, perhaps for want of memory") from error
+
+
+def start_workers(module: str) -> None:
+    """Have the workers start and import `module`, while this process gets ready."""
+    for _ in range(WORKERS):
+        _pool().submit(_import, module)
+
+
+def _pool() -> Executor:
+    from loky import get_reusable_executor
+
+    return get_reusable_executor(
+        WORKERS,
+        timeout=_IDLE_SECONDS,
+        initializer=_serve,
+        initargs=(os.getpid(),),
+        env={"OPENBLAS_NUM_THREADS": "1"},
+    )
+
+
+def _import(module: str) -> None:
+    import_module(module)  # a module cannot be sent back
 
 
 def _run(folder: Path, function: Callable[[Item], Output], items: list[Item]) -> list[Output]:

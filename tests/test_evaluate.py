@@ -17,6 +17,7 @@ import sod_jax
 from sod_jax import SodError, processes
 from sod_jax.data import dataset
 from sod_jax.evaluation import scoring
+from sod_jax.evaluation.counting import count_pair
 from sod_jax.evaluation.results import differences
 from tests.helpers import SHARED, pixels, save, sod, write_dataset
 from tests.test_images import PHOTO, as_stored, exif
@@ -140,13 +141,13 @@ def test_json_replaces_only_its_own_file():
 
 def test_worker_processes_give_the_same_results_and_errors_in_each_folder(monkeypatch):
     def scored(files_for_processes):
-        monkeypatch.setattr(scoring, "_FILES_FOR_PROCESSES", files_for_processes)
+        monkeypatch.setattr(scoring, "FILES_FOR_PROCESSES", files_for_processes)
         [result] = sod_jax.evaluate(data="own/masks", maps="other/masks")
         return result.scores, result.masks_digest, result.per_image["s_measure"].tolist()
 
     monkeypatch.setattr(scoring, "_FILES_IN_A_CHUNK", 4)
     monkeypatch.setattr(processes, "WORKERS", 2)
-    monkeypatch.setattr(processes, "_CHUNKS_IN_A_ROUND", 3)
+    monkeypatch.setattr(processes, "_CHUNKS_AHEAD", 1)
     for seed in (0, 2):  # the same relative paths, for workers that have already run
         Path("next").mkdir()
         monkeypatch.chdir("next")
@@ -158,6 +159,16 @@ def test_worker_processes_give_the_same_results_and_errors_in_each_folder(monkey
         scored(0)
     with pytest.raises(SodError, match="a worker process was killed"):
         list(processes.process_map(os._exit, [1], 1))
+
+
+def test_the_command_starts_its_workers_early_only_for_many_saved_maps(monkeypatch):
+    started = []
+    monkeypatch.setattr(processes, "start_workers", started.append)
+    monkeypatch.setattr(processes, "FILES_FOR_PROCESSES", 10)
+    for count in (4, 5):
+        masks, maps = (write_dataset(f"{x}{count}", count) / "masks" for x in ("own", "other"))
+        sod("evaluate", f"--maps=mine={maps}", "--data", masks)
+        assert started == [count_pair.__module__] * (count == 5)
 
 
 def test_worker_processes_end_with_a_parent_that_is_killed():

@@ -1,5 +1,6 @@
 """Commands that score methods, and that report on scores."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,8 @@ def evaluate(
     **inputs: Any,
 ) -> None:
     """Score models or saved maps. --model, --maps, --data and --variant may each be repeated."""
+    if not (inputs["models"] or save_maps):
+        _start_workers_if_many(inputs["maps"])
     configure()
     from sod_jax.data.dataset import DataOptions
     from sod_jax.evaluation.comparison import open_comparison
@@ -97,6 +100,16 @@ def evaluate(
             folder, Report(results, None, published, baseline, galleries, gaps=gaps), guard
         )
         click.echo(f"report: {folder / 'index.html'}")
+
+
+def _start_workers_if_many(maps: tuple[str, ...]) -> None:
+    """They then start on the cores that importing JAX leaves idle."""
+    from sod_jax.processes import FILES_FOR_PROCESSES, start_workers
+
+    folders = (Path(split_label(x)[1]).expanduser() for x in maps)
+    sizes = (len(files) for folder in folders for _, _, files in os.walk(folder))
+    if any(2 * size >= FILES_FOR_PROCESSES for size in sizes):  # each map has its mask
+        start_workers("sod_jax.evaluation.counting")
 
 
 @click.command(cls=Command)

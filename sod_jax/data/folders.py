@@ -93,7 +93,7 @@ def scan(path: Path, options: DataOptions, *, read_lists: bool = True) -> Folder
     if not files.masks:
         raise SodError(f"found no masks in {path}; {_LAYOUTS}")
     texts = lists.find_lists(path, {file.parts[depth] for file in files.paths()})
-    listed = lists.read_splits(texts, _spellings(files)) if read_lists else {}
+    listed = lists.read_splits(texts, _spellings(files)) if read_lists and texts else {}
     in_a_list = set[str]().union(*listed.values())
     members = {split: names - in_a_list for split, names in split_by_folders(files.names).items()}
     members = {split: names for split, names in (members | listed).items() if names}

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
+from sod_jax.data.layouts import subfolders_of
 from sod_jax.data.splits import Split, split_named
 from sod_jax.errors import SodError, some_of
-from sod_jax.imaging.finding import is_clutter, normal_form
+from sod_jax.imaging.finding import normal_form
 from sod_jax.text import read_text
 
 SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv")
@@ -17,10 +18,13 @@ Known = Mapping[str, str]  # each way to write a pair, and its name
 
 def find_lists(folder: Path, holds_images: Iterable[str]) -> list[Path]:
     """The text files of a dataset, in its folder and in those beside its photos and masks."""
-    places = [x for x in sorted(folder.iterdir()) if x.is_dir() and not is_clutter(x.name)]
-    places = [folder, *(x for x in places if x.name not in holds_images)]
+    places = [folder, *(x for x in subfolders_of(folder) if x.name not in holds_images)]
     places += [x / "Segmentation" for x in places if (x / "Segmentation").is_dir()]
-    return [x for place in places for x in sorted(place.iterdir()) if x.suffix.lower() in SUFFIXES]
+    return [x for place in places for x in sorted(filter(_is_a_list, place.iterdir()))]
+
+
+def _is_a_list(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
 
 
 def read_splits(lists: Iterable[Path], known: Known) -> dict[Split, set[str]]:
