@@ -14,10 +14,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
+from scipy import special
 
 from sod_jax import SodError
 from sod_jax.imaging.reading import read_geometry, read_photo
 from sod_jax.imaging.resizing import resize_map, resize_photo
+from sod_jax.models.network import resize_and_squash
+from sod_jax.models.streaming import Finding
 from tests.helpers import EXAMPLES, save
 
 pillow_heif.register_heif_opener()
@@ -179,3 +182,12 @@ def test_shrinking_antialiases():
 @pytest.mark.parametrize("junk", [b"II*\0", b"not exif at all"])
 def test_damaged_exif_does_not_spoil_a_photo(junk):
     assert_array_equal(seen(save(PHOTO, "x.png", exif=b"Exif\0\0" + junk)), seen(PHOTO))
+
+
+@given(st.integers(1, 700), st.integers(1, 700))
+def test_a_map_finished_in_bands_equals_the_whole(width, height):
+    logits = np.random.default_rng(0).normal(0, 4, (9, 7)).astype(np.float32)
+    expected = special.expit(resize_map(logits, (width, height)))
+    found = Finding(resize_and_squash(Image.new("L", (width, height)), logits))
+    np.testing.assert_allclose(found.saliency, expected, atol=2e-7)
+    assert_array_equal(found.levels, np.rint(255 * found.saliency))

@@ -40,9 +40,12 @@ def halve(photo: Image.Image) -> Image.Image:
 
 def resize_map(values: np.ndarray, size: Size) -> np.ndarray:
     """Resize uint8 or float32 (H, W): bilinear, and antialiased when shrinking."""
-    if values.shape[::-1] == size:
-        return values
-    return np.asarray(Image.fromarray(values).resize(size, Image.Resampling.BILINEAR))
+    return values if values.shape[::-1] == size else np.asarray(resize_map_image(values, size))
+
+
+def resize_map_image(values: np.ndarray, size: Size) -> Image.Image:
+    """`resize_map` before its copy into an array."""
+    return Image.fromarray(values).resize(size, Image.Resampling.BILINEAR)
 
 
 def same_shape(first: Size, second: Size) -> bool:

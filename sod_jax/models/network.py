@@ -22,7 +22,8 @@ from gcpa_jax.backbones.catalogue import BACKBONES
 from gcpa_jax.folding import fold
 from gcpa_jax.ops import normalize, true_precision
 from gcpa_jax.recipe import logits_of
-from sod_jax.imaging.resizing import resize_map
+from sod_jax.imaging.bands import join_bands
+from sod_jax.imaging.resizing import resize_map_image
 from sod_jax.models.config import ModelConfig
 from sod_jax.models.emptiness import EmptyCheck, gather_clues
 from sod_jax.models.inference import Inference
@@ -101,12 +102,14 @@ class LogitsAndClues(Logits):
 
 
 def resize_and_squash(photo: Image.Image, logits: np.ndarray) -> np.ndarray:
-    """The sigmoid through tanh, which cannot overflow, and in place, for large photos."""
-    saliency = resize_map(logits, photo.size) / 2
-    np.tanh(saliency, out=saliency)
-    saliency += 1
-    saliency /= 2
-    return saliency
+    """The sigmoid through tanh, which cannot overflow."""
+    resized = resize_map_image(logits, photo.size)
+
+    def squash(rows: slice) -> np.ndarray:
+        band = np.asarray(resized.crop((0, rows.start, resized.width, rows.stop)))
+        return (np.tanh(band / 2) + 1) / 2
+
+    return join_bands(squash, photo.size[::-1], np.float32)
 
 
 def network_predictor(

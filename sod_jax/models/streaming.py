@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from sod_jax.errors import SodError, explain_out_of_memory
+from sod_jax.imaging.bands import join_bands
 from sod_jax.imaging.reading import Source, count_pixels, one_at_a_time_if_large, read_photo
 from sod_jax.levels import to_levels
 from sod_jax.parallel import WORKERS, batched, parallel_map
@@ -45,7 +46,9 @@ class Finding(NamedTuple):
 
     @property
     def levels(self) -> np.ndarray:
-        return to_levels(self.values)
+        if self.values.dtype == np.uint8:
+            return self.values
+        return join_bands(lambda rows: to_levels(self.values[rows]), self.values.shape, np.uint8)
 
 
 class Model(Protocol):
