@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import reduce
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 _CELL = 4
@@ -50,9 +51,9 @@ def _add_cells(x: Array, axis: int) -> Array:
 def _blur(x: Array, sigma: float, cell: int) -> Array:
     """A Gaussian of the sums over cells (N, C, H / cell, W / cell), at each pixel."""
 
-    def gaussian(cells: int) -> Array:
-        distance = jnp.arange(cells * cell) - (cell * jnp.arange(cells) + (cell - 1) / 2)[:, None]
+    def gaussian(cells: int) -> np.ndarray:
+        distance = np.arange(cells * cell) - (cell * np.arange(cells) + (cell - 1) / 2)[:, None]
         # The floor keeps out subnormal numbers, which are slow.
-        return jnp.exp(-jnp.minimum((distance / sigma) ** 2 / 2, 20)) / sigma
+        return (np.exp(-np.minimum((distance / sigma) ** 2 / 2, 20)) / sigma).astype(np.float32)
 
     return (x.swapaxes(2, 3) @ gaussian(x.shape[2])).swapaxes(2, 3) @ gaussian(x.shape[3])

@@ -28,7 +28,7 @@ def gather_clues(logits: Array, features: Sequence[Array]) -> Array:
 
 def _describe_map(saliency: Array) -> Array:
     """How much it marks, how surely, and how near the frame: (N, 11)."""
-    rows, columns = (jnp.linspace(-1, 1, side) for side in saliency.shape[1:])
+    rows, columns = (np.linspace(-1, 1, side, dtype=np.float32) for side in saliency.shape[1:])
     rows = rows[:, None]
     factors = (1, 1 - saliency, rows, columns, jnp.maximum(abs(rows), abs(columns)))
     mean, doubt, down, across, outward = ((saliency * x).mean((1, 2)) for x in factors)
