@@ -10,7 +10,7 @@ import click
 import numpy as np
 from PIL import Image, ImageOps
 
-from benchmarks.timing import median_seconds
+from benchmarks.timing import await_turn, median_seconds
 from sod_jax.runtime import CORES
 
 ENGINES = {"ONNX Runtime": "onnxruntime", "OpenVINO": "openvino"}
@@ -89,6 +89,7 @@ def predict(run: Run, network: str, output_format: str, folder: Path, out: Path)
     """Seconds for each photo in turn, from file to file. PNGs are compressed as lightly as ours."""
     out.mkdir(exist_ok=True)
     for path in sorted(folder.iterdir()):
+        await_turn()
         start = time.perf_counter()
         photo = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
         picture = matte(network, run, photo)

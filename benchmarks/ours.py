@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 import sod_jax
-from benchmarks.timing import median_seconds
+from benchmarks.timing import await_turn, median_seconds
 from sod_jax.runtime import describe_hardware
 
 
@@ -88,6 +88,7 @@ def files(output_format: str, folder: Path, out: Path) -> None:
     model = sod_jax.load().for_style(Style(output_format))
     writer = Writer(model, Style(output_format), Guard(overwrite=True))
     for path in sorted(folder.iterdir()):
+        await_turn()
         start = time.perf_counter()
         writer.run(plan([path], read_destination(str(out))))
         print("seconds", time.perf_counter() - start)

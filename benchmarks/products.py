@@ -19,19 +19,21 @@ class Products(Workloads):
     def cutouts(self) -> Iterator[Row]:
         """One photo after another, each from its file to its file, with the model loaded."""
         for label, folder, output_format, rival in (
-            ("a map of a small photo", self._link("images", 11), "map", "u2net"),
+            ("a map of a small photo", self._link("images", 21), "map", "u2net"),
             ("a 2-megapixel cut-out", self._enlarged(1732, 1155), "cutout", "isnet"),
             ("a 12-megapixel cut-out", self._enlarged(4000, 3000), "cutout", "isnet"),
         ):
             job = (output_format, folder, self.scratch / "out")
             peers = {
-                f"{_RIVALS[rival]} in {name}": _after_the_first(
-                    self._engine(engine, self.rivals[rival], "predict", rival, *job)
+                f"{_RIVALS[rival]} in {name}": self._engine(
+                    engine, self.rivals[rival], "predict", rival, *job
                 )
                 for name, engine in ENGINES.items()
                 if rival in self.rivals
             }
-            yield Row(f"`default`, {label}", _after_the_first(self._ours("files", *job)), peers)
+            timings = self._side_by_side({"": self._ours("files", *job), **peers})
+            theirs = {name: _after_the_first(timings[name]) for name in peers}
+            yield Row(f"`default`, {label}", _after_the_first(timings[""]), theirs)
 
         examples = Path(__file__).parent.parent / "examples"
         for label, photos in (

@@ -2,15 +2,15 @@
 
 import json
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from pathlib import Path
 
 from PIL import Image
 
 from benchmarks.engines import ENGINES
-from benchmarks.timing import Timing, run_python
+from benchmarks.timing import Python, Timing, run_in_turns, run_python
 from sod_jax.data.opening import open_dataset
 
 
@@ -32,54 +32,58 @@ class Workloads:
     def inference(self) -> Iterator[Row]:
         batches = ((32,) if self.quick else (32, 1)) if self.gpu else (1,)
         photo = next(self._link("images", 1).iterdir())
-        peers = {form: self._torch(form, "infer", *batches) for form in self._forms}
-        engines = {}
+        peers = {f"PyTorch {x}": self._torch(x, "infer", *batches) for x in self._forms}
         if self.peer and not self.gpu:
-            self._torch("released", "export", file := self.scratch / "authors.onnx")
-            engines = self._in_engines(file, "float32", 1, 3, 320, 320)
-        for name, *options in (("paper",), ("fast",), ("default", "--quality=fast"), ("default",)):
-            ours = self._ours("infer", self._model(name), photo, *batches, *options)
-            label = " ".join([name, *options])
-            for index, batch in enumerate(batches):
-                theirs = {f"PyTorch {form}": x.reported(index) for form, x in peers.items()}
-                work = f"`{label}` inference, batch {batch}, an image"
-                yield Row(work, ours.reported(index), theirs | engines)
+            self._torch("released", "export", file := self.scratch / "authors.onnx").run()
+            peers |= self._in_engines(file, "float32", 1, 3, 320, 320)
+        models = {
+            " ".join([name, *options]): self._ours(
+                "infer", self._model(name), photo, *batches, *options
+            )
+            for name, *options in (["paper"], ["fast"], ["default", "--quality=fast"], ["default"])
+        }
+        timings = self._side_by_side(peers | models)
+        for label, (index, batch) in product(models, enumerate(batches)):
+            theirs = {name: timings[name].reported(index) for name in peers}
+            work = f"`{label}` inference, batch {batch}, an image"
+            yield Row(work, timings[label].reported(index), theirs)
         for options in () if self.gpu else ([], ["--int8"]):
             self._sod("export", "default", file := self.scratch / "default.onnx", *options)
             engines = self._in_engines(file, "uint8", 1, 384, 384, 3)
+            timings = run_in_turns({"": models["default"], **engines})
             work = " ".join(["`default` against its own ONNX file", *options])
-            yield Row(work, ours.reported(), engines)
+            yield Row(work, timings[""].reported(), {x: timings[x].reported() for x in engines})
         batch = 128 if self.gpu else 8
-        ours = self._ours("infer", "hpca", photo, batch).reported()
+        ours = self._ours("infer", "hpca", photo, batch).run().reported()
         yield Row(f"`hpca`, batch {batch}, an image", ours)
 
     def training(self) -> Iterator[Row]:
         batch, steps = (32, 300) if self.gpu else (4, 8)
-        step, whole = self._train("paper", batch, steps, "pretrained=null")
-        peers = {f"PyTorch {x}": self._torch(x, "train", batch).reported() for x in self._forms}
+        step, whole = self._train("paper", batch, steps)
+        peers = {
+            f"PyTorch {x}": self._torch(x, "train", batch).run().reported() for x in self._forms
+        }
         yield Row(f"`paper` training from files, batch {batch}, an image", step, peers)
         yield Row(f"`sod train`, {steps} steps of `paper`, cold", whole)
 
     def recipes(self) -> Iterator[Row]:
         """The other shipped configs, which have no peer."""
         batch, steps = (32, 300) if self.gpu else (4, 8)
-        for config, its_batch, *settings in (
-            *((x, batch, "pretrained=null") for x in ("fast", "mobile", "default", "large")),
-            ("finetune", 4),
-            ("finetune-frozen", 2),
-            ("refiner", 16),
-        ):
-            step, whole = self._train(config, its_batch, steps, *settings)
+        batches = dict.fromkeys(("fast", "mobile", "default", "large"), batch)
+        for config, its_batch in (
+            batches | {"finetune": 4, "finetune-frozen": 2, "refiner": 16}
+        ).items():
+            step, whole = self._train(config, its_batch, steps)
             yield Row(f"`{config}` training, batch {its_batch}, an image", step)
             yield Row(f"`sod train`, {steps} steps of `{config}`, cold", whole)
 
-    def _train(self, config: str, batch: int, steps: int, *settings: str) -> tuple[Timing, Timing]:
+    def _train(self, config: str, batch: int, steps: int) -> tuple[Timing, Timing]:
         """The time of an image, and that of the whole command."""
         pairs, run = 9600 if self.gpu else 32, self.scratch / f"run-{config}"
         self._link("images", pairs)
         data = self._link("masks", pairs).parent
-        settings += (f"steps={steps}", f"batch_size={batch}", f"log_every={20 if self.gpu else 1}")
-        settings += ("optimizer.rate=1e-6", "optimizer.backbone_rate=1e-6")
+        settings = [f"steps={steps}", f"batch_size={batch}", f"log_every={20 if self.gpu else 1}"]
+        settings += ["pretrained=null", "optimizer.rate=1e-6", "optimizer.backbone_rate=1e-6"]
         overrides = (f"--set={setting}" for setting in settings)
         whole = self._sod("train", f"--config={config}", "--data", data, "--out", run, *overrides)
         log = map(json.loads, (run / "log.jsonl").read_text().splitlines())
@@ -103,7 +107,8 @@ class Workloads:
         for label, (photos, for_hpca) in cases.items():
             out = self.scratch / "out"
             peers = {
-                f"PyTorch {x}": self._torch(x, "predict", photos, out) for x in self._forms[-1:]
+                f"PyTorch {x}": self._torch(x, "predict", photos, out).run()
+                for x in self._forms[-1:]
             }
             for model, folder in (("default", photos), ("hpca", for_hpca)):
                 cache = f"cache-{model}"  # empty until the cold case has run
@@ -122,9 +127,9 @@ class Workloads:
             )
             run_python("-c", code, env=self._env(cache))  # the command compiles another program
             yield Row(f"API, `{model}`, one photo", run_python("-c", code, env=self._env(cache)))
-            ours = self._ours("stream", model, photos, cache=cache).reported()
+            ours = self._ours("stream", model, photos, cache=cache).run().reported()
             yield Row(f"API, `{model}`, `predict_many` from files, an image", ours)
-        ours = self._ours("--unconfigured", "stream", "hpca", self._link("images", 1000))
+        ours = self._ours("--unconfigured", "stream", "hpca", self._link("images", 1000)).run()
         yield Row("The same without `configure()`", ours.reported())
 
     def evaluation(self) -> Iterator[Row]:
@@ -206,7 +211,7 @@ class Workloads:
         if config == "default":
             return config
         path = self.scratch / f"{config}.safetensors"
-        self._ours("weights", config, path)
+        self._ours("weights", config, path).run()
         return path
 
     def _env(self, cache: str) -> dict[str, str]:
@@ -215,17 +220,21 @@ class Workloads:
     def _sod(self, *arguments: object, cache: str = "cache", code: int = 0) -> Timing:
         return run_python("-m", "sod_jax", *arguments, env=self._env(cache), code=code)
 
-    def _ours(self, *arguments: object, cache: str = "cache") -> Timing:
-        return run_python("-m", "benchmarks.ours", *arguments, env=self._env(cache))
+    def _side_by_side(self, commands: Mapping[str, Python]) -> dict[str, Timing]:
+        """In turns, except on a card, whose memory each process takes for itself."""
+        return {k: x.run() for k, x in commands.items()} if self.gpu else run_in_turns(commands)
 
-    def _engine(self, *arguments: object) -> Timing:
-        return run_python("-m", "benchmarks.engines", *arguments)
+    def _ours(self, *arguments: object, cache: str = "cache") -> Python:
+        return Python(("-m", "benchmarks.ours", *arguments), self._env(cache))
 
-    def _in_engines(self, file: Path, *pixels: object) -> dict[str, Timing]:
-        return {k: self._engine(x, file, "infer", *pixels).reported() for k, x in ENGINES.items()}
+    def _engine(self, *arguments: object) -> Python:
+        return Python(("-m", "benchmarks.engines", *arguments))
 
-    def _torch(self, *arguments: object) -> Timing:
-        return run_python("-m", "benchmarks.torch_peer", self.peer, *arguments)
+    def _in_engines(self, file: Path, *pixels: object) -> dict[str, Python]:
+        return {name: self._engine(x, file, "infer", *pixels) for name, x in ENGINES.items()}
+
+    def _torch(self, *arguments: object) -> Python:
+        return Python(("-m", "benchmarks.torch_peer", self.peer, *arguments))
 
 
 def _fill(folder: Path, files: list[Path], count: int) -> Path:
