@@ -56,4 +56,9 @@ def gelu(x: Array) -> Array:
     """
     if x.dtype == jnp.bfloat16:
         return jax.nn.gelu(x, approximate=True)
+    return _exact_gelu(x)
+
+
+@jax.checkpoint  # or the gradient stores erf too, and XLA computes that twice
+def _exact_gelu(x: Array) -> Array:
     return 0.5 * x * (1 + lax.erf(x * 0.5**0.5))
