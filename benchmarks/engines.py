@@ -1,4 +1,4 @@
-"""Drives ONNX files in ONNX Runtime or OpenVINO, in float32, and rembg's two networks in them."""
+"""Drives ONNX files in ONNX Runtime or OpenVINO, and rembg's two networks in them."""
 
 import sys
 import time
@@ -14,6 +14,7 @@ from benchmarks.timing import await_turn, median_seconds
 from sod_jax.runtime import CORES
 
 ENGINES = {"ONNX Runtime": "onnxruntime", "OpenVINO": "openvino"}
+ROUNDING = "openvino-auto"  # as it comes: in bfloat16, on processors that have it
 Run = Callable[[np.ndarray], np.ndarray]
 
 
@@ -31,8 +32,9 @@ def open_engine(engine: str, file: Path) -> Run:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # or it reports its use
     import openvino
 
-    # It would otherwise round to bfloat16 on processors that have it.
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": CORES}
+    settings: dict[str, object] = {"INFERENCE_NUM_THREADS": CORES}
+    if engine != ROUNDING:
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     core, compiled = openvino.Core(), {}
 
     def run(x: np.ndarray) -> np.ndarray:
@@ -61,7 +63,7 @@ def matte(network: str, run: Run, photo: Image.Image) -> Image.Image:
 
 
 @click.group()
-@click.argument("engine", type=click.Choice(list(ENGINES.values())))
+@click.argument("engine", type=click.Choice([*ENGINES.values(), ROUNDING]))
 @click.argument("file", type=Path)
 @click.pass_context
 def main(context: click.Context, engine: str, file: Path) -> None:

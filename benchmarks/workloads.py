@@ -9,7 +9,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from benchmarks.engines import ENGINES
+from benchmarks.engines import ENGINES, ROUNDING
 from benchmarks.timing import Python, Timing, run_in_turns, run_python
 from sod_jax.data.opening import open_dataset
 
@@ -47,15 +47,28 @@ class Workloads:
             theirs = {name: timings[name].reported(index) for name in peers}
             work = f"`{label}` inference, batch {batch}, an image"
             yield Row(work, timings[label].reported(index), theirs)
-        for options in () if self.gpu else ([], ["--int8"]):
-            self._sod("export", "default", file := self.scratch / "default.onnx", *options)
-            engines = self._in_engines(file, "uint8", 1, 384, 384, 3)
-            timings = run_in_turns({"": models["default"], **engines})
-            work = " ".join(["`default` against its own ONNX file", *options])
-            yield Row(work, timings[""].reported(), {x: timings[x].reported() for x in engines})
+        if not self.gpu:
+            yield from self._against_own_export(models["default"])
         batch = 128 if self.gpu else 8
         ours = self._ours("infer", "hpca", photo, batch).run().reported()
         yield Row(f"`hpca`, batch {batch}, an image", ours)
+
+    def _against_own_export(self, ours: Python) -> Iterator[Row]:
+        exact, rounded = self.scratch / "default.onnx", self.scratch / "int8.onnx"
+        self._sod("export", "default", exact)
+        self._sod("export", "default", rounded, "--int8")
+        pixels = ("uint8", 1, 384, 384, 3)
+        rounding = {
+            "ONNX Runtime, `--int8`": self._engine("onnxruntime", rounded, "infer", *pixels),
+            "OpenVINO, free to round": self._engine(ROUNDING, exact, "infer", *pixels),
+        }
+        in_float32 = self._in_engines(exact, *pixels)
+        timings = run_in_turns({"": ours, **in_float32, **rounding})
+        for label, peers in (("in float32", in_float32), ("at a lower precision", rounding)):
+            theirs = {name: timings[name].reported() for name in peers}
+            yield Row(
+                f"`default` against its own ONNX file {label}", timings[""].reported(), theirs
+            )
 
     def training(self) -> Iterator[Row]:
         batch, steps = (32, 300) if self.gpu else (4, 8)
