@@ -10,6 +10,7 @@ from tabulate import tabulate
 
 from benchmarks.products import Products
 from benchmarks.timing import Timing, run_python
+from benchmarks.training import Training
 from benchmarks.workloads import Row
 
 GROUPS = (
@@ -27,6 +28,10 @@ GROUPS = (
     "smoke",
 )
 FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
+
+
+class AllGroups(Products, Training):
+    """Each group is a method that yields its rows."""
 
 
 def describe(timing: Timing) -> str:
@@ -77,7 +82,7 @@ def main(
 
     def run_round() -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as scratch:
-            workloads = Products(data, peer, Path(scratch), backend != "cpu", quick, given)
+            workloads = AllGroups(data, peer, Path(scratch), backend != "cpu", quick, given)
             for group in only or GROUPS:
                 for row in getattr(workloads, group)():
                     click.echo(" | ".join(cells(row)), err=True)

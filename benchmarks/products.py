@@ -68,10 +68,6 @@ class Products(Workloads):
             peers = {"`sod predict`, without its start": each}
             yield Row(f"`sod serve`, a {output_format} for eight clients", ours.reported(), peers)
 
-    def smoke(self) -> Iterator[Row]:
-        arguments = ("train", "--config=smoke", "--out", self.scratch / "smoke")
-        yield Row("`smoke`, cold", self._sod(*arguments, cache="cache-smoke"))
-
 
 def _after_the_first(timing: Timing) -> Timing:
     count = timing.output.count("seconds ")

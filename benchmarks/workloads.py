@@ -1,7 +1,5 @@
 """The comparisons. Every timing is a fresh process, and only one runs at a time."""
 
-import json
-import statistics
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import cycle, islice, product
@@ -69,40 +67,6 @@ class Workloads:
             yield Row(
                 f"`default` against its own ONNX file {label}", timings[""].reported(), theirs
             )
-
-    def training(self) -> Iterator[Row]:
-        batch, steps = (32, 300) if self.gpu else (4, 8)
-        step, whole = self._train("paper", batch, steps)
-        peers = {
-            f"PyTorch {x}": self._torch(x, "train", batch).run().reported() for x in self._forms
-        }
-        yield Row(f"`paper` training from files, batch {batch}, an image", step, peers)
-        yield Row(f"`sod train`, {steps} steps of `paper`, cold", whole)
-
-    def recipes(self) -> Iterator[Row]:
-        """The other shipped configs, which have no peer."""
-        batch, steps = (32, 300) if self.gpu else (4, 8)
-        batches = dict.fromkeys(("fast", "mobile", "default", "large"), batch)
-        for config, its_batch in (
-            batches | {"finetune": 4, "finetune-frozen": 2, "refiner": 16}
-        ).items():
-            step, whole = self._train(config, its_batch, steps)
-            yield Row(f"`{config}` training, batch {its_batch}, an image", step)
-            yield Row(f"`sod train`, {steps} steps of `{config}`, cold", whole)
-
-    def _train(self, config: str, batch: int, steps: int) -> tuple[Timing, Timing]:
-        """The time of an image, and that of the whole command."""
-        pairs, run = 9600 if self.gpu else 32, self.scratch / f"run-{config}"
-        self._link("images", pairs)
-        data = self._link("masks", pairs).parent
-        settings = [f"steps={steps}", f"batch_size={batch}", f"log_every={20 if self.gpu else 1}"]
-        settings += ["pretrained=null", "optimizer.rate=1e-6", "optimizer.backbone_rate=1e-6"]
-        overrides = (f"--set={setting}" for setting in settings)
-        whole = self._sod("train", f"--config={config}", "--data", data, "--out", run, *overrides)
-        log = map(json.loads, (run / "log.jsonl").read_text().splitlines())
-        speeds = [row["images_per_second"] for row in log if "images_per_second" in row]
-        # The last entries drain steps that were already under way.
-        return Timing(1 / statistics.median(speeds[1:-3]), whole.peak_bytes), whole
 
     def commands(self) -> Iterator[Row]:
         yield Row("`sod --help`", self._sod("--help"))

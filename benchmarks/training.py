@@ -1,0 +1,53 @@
+"""The timings of training."""
+
+import json
+import statistics
+from collections.abc import Iterator
+
+from benchmarks.timing import Timing
+from benchmarks.workloads import Row, Workloads
+
+_FROM_SCRATCH = ("fast", "mobile", "default", "large")
+_OWN_BATCHES = {"finetune": 4, "finetune-frozen": 2, "refiner": 16}
+
+
+class Training(Workloads):
+    def training(self) -> Iterator[Row]:
+        step, whole = self._train("paper", self._batch)
+        peers = {
+            f"PyTorch {form}": self._torch(form, "train", self._batch).run().reported()
+            for form in self._forms
+        }
+        yield Row(step.work, step.ours, peers)
+        yield whole
+
+    def recipes(self) -> Iterator[Row]:
+        """The other shipped configs, which have no peer."""
+        for config, batch in (dict.fromkeys(_FROM_SCRATCH, self._batch) | _OWN_BATCHES).items():
+            yield from self._train(config, batch)
+
+    def smoke(self) -> Iterator[Row]:
+        arguments = ("train", "--config=smoke", "--out", self.scratch / "smoke")
+        yield Row("`smoke`, cold", self._sod(*arguments, cache="cache-smoke"))
+
+    @property
+    def _batch(self) -> int:
+        return 32 if self.gpu else 4
+
+    def _train(self, config: str, batch: int) -> tuple[Row, Row]:
+        """The time of an image, and that of the whole command."""
+        pairs, steps, every = (9600, 300, 20) if self.gpu else (32, 8, 1)
+        self._link("images", pairs)
+        data, run = self._link("masks", pairs).parent, self.scratch / f"run-{config}"
+        settings = [f"steps={steps}", f"batch_size={batch}", f"log_every={every}"]
+        settings += ["pretrained=null", "optimizer.rate=1e-6", "optimizer.backbone_rate=1e-6"]
+        overrides = (f"--set={setting}" for setting in settings)
+        whole = self._sod("train", f"--config={config}", "--data", data, "--out", run, *overrides)
+        log = map(json.loads, (run / "log.jsonl").read_text().splitlines())
+        speeds = [row["images_per_second"] for row in log if "images_per_second" in row]
+        # The last entries drain steps that were already under way.
+        step = Timing(1 / statistics.median(speeds[1:-3]), whole.peak_bytes)
+        return (
+            Row(f"`{config}` training from files, batch {batch}, an image", step),
+            Row(f"`sod train`, {steps} steps of `{config}`, cold", whole),
+        )
