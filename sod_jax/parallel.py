@@ -32,7 +32,7 @@ def parallel_map(
     try:
         yield from map_on(pool, function, items, ahead * workers, weigh, limit)
     finally:
-        pool.shutdown(wait=False)
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def map_on(
@@ -45,19 +45,15 @@ def map_on(
 ) -> Iterator[Output]:
     """`parallel_map` on any pool, with at most `under_way` items begun and not yet read."""
     pending: deque[tuple[Future[Output], int]] = deque()
-    try:
-        for item in items:
-            weight = weigh(item)
-            while weight and pending and weight + sum(x[1] for x in pending) > limit:
-                yield pending.popleft()[0].result()
-            pending.append((pool.submit(function, item), weight))
-            if len(pending) >= under_way:
-                yield pending.popleft()[0].result()
-        while pending:
+    for item in items:
+        weight = weigh(item)
+        while weight and pending and weight + sum(x[1] for x in pending) > limit:
             yield pending.popleft()[0].result()
-    finally:
-        for future, _ in pending:
-            future.cancel()
+        pending.append((pool.submit(function, item), weight))
+        if len(pending) >= under_way:
+            yield pending.popleft()[0].result()
+    while pending:
+        yield pending.popleft()[0].result()
 
 
 def batched(

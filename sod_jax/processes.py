@@ -6,18 +6,20 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor
+from concurrent.futures import BrokenExecutor
 from contextlib import chdir, suppress
 from functools import partial
 from importlib import import_module
 from itertools import chain
+from multiprocessing import current_process
 from pathlib import Path
+from typing import Any
 
 from sod_jax.errors import SodError
 from sod_jax.heap import keep_freed_memory
 from sod_jax.parallel import WORKERS, Item, Output, batched, map_on
 
-FILES_FOR_PROCESSES = 2000  # fewer are read before those would repay their start
+_FILES_FOR_PROCESSES = 2000  # fewer are read before those would repay their start
 _CHUNKS_AHEAD = 8  # for each worker
 _IDLE_SECONDS = 10
 
@@ -26,12 +28,20 @@ def process_map(
     function: Callable[[Item], Output], items: Iterable[Item], chunk: int
 ) -> Iterator[Output]:
     """`map`, with `chunk` items to a message. Everything is pickled, so it should be small."""
-    run = partial(_run, Path.cwd(), function)
+    pool, run = _pool(), partial(_run, Path.cwd(), function)
     try:
-        chunks = map_on(_pool(), run, batched(items, chunk), _CHUNKS_AHEAD * WORKERS)
+        chunks = map_on(pool, run, batched(items, chunk), _CHUNKS_AHEAD * WORKERS)
         yield from chain.from_iterable(chunks)
     except BrokenExecutor as error:
         raise SodError("a worker process was killed, perhaps for want of memory") from error
+    except BaseException:
+        pool.shutdown(kill_workers=True)  # or the exit would wait for all that they were sent
+        raise
+
+
+def repay_processes(files: int) -> bool:
+    """Whether to read so many files in workers. A daemonic process may have none."""
+    return files >= _FILES_FOR_PROCESSES and WORKERS > 1 and not current_process().daemon
 
 
 def start_workers(module: str) -> None:
@@ -40,7 +50,7 @@ def start_workers(module: str) -> None:
         _pool().submit(_import, module)
 
 
-def _pool() -> Executor:
+def _pool() -> Any:
     from loky import get_reusable_executor
 
     return get_reusable_executor(

@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import os
 import pickle
 import shutil
@@ -141,7 +142,7 @@ def test_json_replaces_only_its_own_file():
 
 def test_worker_processes_give_the_same_results_and_errors_in_each_folder(monkeypatch):
     def scored(files_for_processes):
-        monkeypatch.setattr(scoring, "FILES_FOR_PROCESSES", files_for_processes)
+        monkeypatch.setattr(processes, "_FILES_FOR_PROCESSES", files_for_processes)
         [result] = sod_jax.evaluate(data="own/masks", maps="other/masks")
         return result.scores, result.masks_digest, result.per_image["s_measure"].tolist()
 
@@ -164,11 +165,35 @@ def test_worker_processes_give_the_same_results_and_errors_in_each_folder(monkey
 def test_the_command_starts_its_workers_early_only_for_many_saved_maps(monkeypatch):
     started = []
     monkeypatch.setattr(processes, "start_workers", started.append)
-    monkeypatch.setattr(processes, "FILES_FOR_PROCESSES", 10)
+    monkeypatch.setattr(processes, "_FILES_FOR_PROCESSES", 10)
+    monkeypatch.setattr(processes, "WORKERS", 2)
     for count in (4, 5):
         masks, maps = (write_dataset(f"{x}{count}", count) / "masks" for x in ("own", "other"))
         sod("evaluate", f"--maps=mine={maps}", "--data", masks)
         assert started == [count_pair.__module__] * (count == 5)
+
+
+def test_workers_that_start_early_import_ahead(monkeypatch):
+    monkeypatch.setattr(processes, "WORKERS", 1)
+    processes.start_workers("wave")
+    assert list(processes.process_map(lambda name: name in sys.modules, ["wave"], 1)) == [True]
+
+
+def test_a_failure_ends_the_work_that_was_already_sent():
+    code = (
+        "import time; from sod_jax import processes; processes.WORKERS = 2\n"
+        "list(processes.process_map(time.sleep, [-1] + [300] * 20, 1))"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=60)
+    assert done.stderr.decode().splitlines()[-1].startswith("ValueError")
+    assert b"manager thread" not in done.stderr
+
+
+def test_a_daemonic_process_starts_no_workers(monkeypatch):
+    monkeypatch.setattr(processes, "WORKERS", 2)
+    assert processes.repay_processes(10**6)
+    monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
+    assert not processes.repay_processes(10**6)
 
 
 def test_worker_processes_end_with_a_parent_that_is_killed():

@@ -1,6 +1,7 @@
 """Commands that score methods, and that report on scores."""
 
 import os
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -104,11 +105,12 @@ def evaluate(
 
 def _start_workers_if_many(maps: tuple[str, ...]) -> None:
     """They then start on the cores that importing JAX leaves idle."""
-    from sod_jax.processes import FILES_FOR_PROCESSES, start_workers
+    from sod_jax.processes import repay_processes, start_workers
 
     folders = (Path(split_label(x)[1]).expanduser() for x in maps)
-    sizes = (len(files) for folder in folders for _, _, files in os.walk(folder))
-    if any(2 * size >= FILES_FOR_PROCESSES for size in sizes):  # each map has its mask
+    places = islice(chain.from_iterable(os.walk(x, followlinks=True) for x in folders), 100)
+    found = accumulate(len(files) for _, _, files in places)
+    if any(repay_processes(2 * count) for count in found):  # a guess: one mask for each map
         start_workers("sod_jax.evaluation.counting")
 
 

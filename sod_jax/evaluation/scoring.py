@@ -22,7 +22,7 @@ from sod_jax.imaging.resizing import same_shape
 from sod_jax.metrics import Tally, dataset_scores, image_scores
 from sod_jax.metrics.catalogue import HEADLINE, METRICS
 from sod_jax.parallel import batched, parallel_map, progress
-from sod_jax.processes import FILES_FOR_PROCESSES, process_map
+from sod_jax.processes import process_map, repay_processes
 from sod_jax.programs import storable
 
 logger = logging.getLogger(__name__)
@@ -134,7 +134,7 @@ def _count_all(
     are_files = are_saved and all(isinstance(pair.mask, Path) for pair in dataset.pairs)
     if keep:
         count = partial(count, keep=lambda number, *kept: keep(sources[number], dataset, *kept))
-    elif are_files and files_of_a_pair * len(dataset) >= FILES_FOR_PROCESSES:
+    elif are_files and repay_processes(files_of_a_pair * len(dataset)):
         return process_map(count, tasks, chunk=max(_FILES_IN_A_CHUNK // files_of_a_pair, 1))
     return parallel_map(
         count,
