@@ -98,7 +98,7 @@ def make_train_step(
 def replicate(state: TrainState) -> TrainState:
     """Place a state as the step returns it, so that the first step compiles for all the others."""
     mesh = Mesh(np.array(jax.local_devices()), (REPLICAS,))
-    placed = jax.device_put(state, NamedSharding(mesh, PartitionSpec()))
+    placed = jax.device_put(state, NamedSharding(mesh, PartitionSpec()), may_alias=False)
     # A CPU borrows NumPy's memory even when told not to, and a step cannot update that in place.
     return jax.device_put(placed, may_alias=False) if jax.default_backend() == "cpu" else placed
 

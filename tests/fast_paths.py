@@ -51,6 +51,7 @@ def on_each_third(attend):
 
 # name: the fast function, the plain one, and the shapes of the input and of any weights.
 FAST_PATHS = {
+    "stored ReLU": (ops.stored_relu, nn.relu, [(2, 5, 7, 8)]),
     "attention": (
         on_each_third(ops.attend),
         on_each_third(jax.nn.dot_product_attention),
