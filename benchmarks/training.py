@@ -36,13 +36,16 @@ class Training(Workloads):
 
     def _train(self, config: str, batch: int) -> tuple[Row, Row]:
         """The time of an image, and that of the whole command."""
-        pairs, steps, every = (9600, 300, 20) if self.gpu else (32, 8, 1)
+        steps, every = (300, 20) if self.gpu else (8, 1)
+        pairs = 9600 if self.gpu and config not in _OWN_BATCHES else 32
         self._link("images", pairs)
         data, run = self._link("masks", pairs).parent, self.scratch / f"run-{config}"
         settings = [f"steps={steps}", f"batch_size={batch}", f"log_every={every}"]
         settings += ["pretrained=null", "optimizer.rate=1e-6", "optimizer.backbone_rate=1e-6"]
+        settings += [f"validation.every={steps}", f"checkpoint_every={steps}"]
         overrides = (f"--set={setting}" for setting in settings)
-        whole = self._sod("train", f"--config={config}", "--data", data, "--out", run, *overrides)
+        arguments = ("train", f"--config={config}", "--data", data, "--out", run, *overrides)
+        whole = self._sod(*arguments, cache=f"cache-training-{config}")
         log = map(json.loads, (run / "log.jsonl").read_text().splitlines())
         speeds = [row["images_per_second"] for row in log if "images_per_second" in row]
         # The last entries drain steps that were already under way.
