@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from gcpa_jax.folding import fold
+from gcpa_jax.ops import true_precision
 from gcpa_jax.step import Examples, StepOptions
 from sod_jax.config import Config
 from sod_jax.parallel import parallel_map, progress
@@ -33,7 +34,11 @@ class FrozenFeatures:
         own = {kind: tree["backbone"] for kind, tree in variables.items() if "backbone" in tree}
         dtype = compute_dtype(config.precision)
         weights = jax.device_put(fold(own, platform=jax.default_backend(), dtype=dtype))
-        encode = jax.jit(lambda weights, x: list(backbone.apply(weights, options.normalize(x))))
+
+        @jax.jit
+        def encode(weights: Any, pixels: jax.Array) -> list[jax.Array]:
+            with true_precision(dtype):
+                return list(backbone.apply(weights, options.normalize(pixels)))
 
         def compute(number: int) -> list[np.ndarray]:
             pixels = self._pixels(*divmod(number, self._views))[None, ..., :3]
