@@ -166,12 +166,16 @@ def open_test_sets(
     while clashing := {k for k, n in Counter(x.name for x in datasets).items() if n > 1}:
         depth += 1
         datasets = [
-            replace(x, name="/".join(Path(x.origin).parts[1:][-depth:]) or x.origin)
-            if x.name in clashing
-            else x
+            replace(x, name=_last_parts(x.origin, depth)) if x.name in clashing else x
             for x in datasets
         ]
     return datasets
+
+
+def _last_parts(origin: str, depth: int) -> str:
+    """At last the whole of it, since two may differ only in their drive."""
+    parts = Path(origin).parts[1:]
+    return "/".join(parts[-depth:]) if depth <= len(parts) else origin
 
 
 def _as_list(value: Any) -> list[Any]:
