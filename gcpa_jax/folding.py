@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax
 import numpy as np
 from jax.typing import DTypeLike
 
@@ -21,7 +22,7 @@ def fold(
 
     For the `platform` "cpu" or "gpu", filters are also laid out for its fastest convolution.
     Flax's own layers keep their variables, so a network may mix them in. `place` is given each
-    folded convolution: with `jax.device_put`, the host never holds a copy of them all.
+    convolution as soon as it is folded.
     """
 
     def visit(params: Mapping[str, Any], statistics: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -37,6 +38,12 @@ def fold(
 
     params, statistics = visit(variables["params"], variables.get("batch_stats", {}))
     return {**variables, "params": params, "batch_stats": statistics}
+
+
+def fold_onto_device(variables: Mapping[str, Any], dtype: DTypeLike = np.float32) -> Any:
+    """`fold` for the default device, and onto it. The host never holds a copy of all filters."""
+    folded = fold(variables, platform=jax.default_backend(), dtype=dtype, place=jax.device_put)
+    return jax.device_put(folded)
 
 
 def _fold_convolution(

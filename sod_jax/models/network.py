@@ -19,10 +19,10 @@ from gcpa_jax import (
     SelfRefinement,
 )
 from gcpa_jax.backbones.catalogue import BACKBONES
-from gcpa_jax.folding import fold
+from gcpa_jax.folding import fold_onto_device
 from gcpa_jax.ops import normalize, true_precision
 from gcpa_jax.recipe import logits_of
-from sod_jax.imaging.bands import join_bands
+from sod_jax.bands import join_bands
 from sod_jax.imaging.resizing import resize_map_image
 from sod_jax.models.config import ModelConfig
 from sod_jax.models.emptiness import EmptyCheck, gather_clues
@@ -121,9 +121,7 @@ def network_predictor(
 ) -> Predictor:
     """Fold the weights, and lay them out for this machine."""
     dtype = compute_dtype(inference.precision)
-    folded = fold(
-        weights.variables, platform=jax.default_backend(), dtype=dtype, place=jax.device_put
-    )
+    folded = fold_onto_device(weights.variables, dtype)
     forward = (LogitsAndClues if empty_check else Logits)(network, weights.model, dtype)
     stages = Stages(forward, resize_and_squash, 32, weights.model.size, True, empty_check)
     asked = replace(inference, precision=dtype.name)

@@ -29,9 +29,9 @@ class LoadedRefiner:
 
     @cached_property
     def _variables(self) -> Any:
-        from gcpa_jax.folding import fold
+        from gcpa_jax.folding import fold_onto_device
 
-        return jax.device_put(fold(self.weights.variables, platform=jax.default_backend()))
+        return fold_onto_device(self.weights.variables)
 
 
 def checked_refiner(weights: "Weights", origin: object) -> LoadedRefiner:

@@ -11,8 +11,8 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 from PIL import Image
 
+from sod_jax.bands import join_bands
 from sod_jax.errors import SodError, explain_out_of_memory
-from sod_jax.imaging.bands import join_bands
 from sod_jax.imaging.reading import Source, count_pixels, one_at_a_time_if_large, read_photo
 from sod_jax.levels import to_levels
 from sod_jax.parallel import WORKERS, batched, parallel_map

@@ -17,6 +17,7 @@ from typing import IO, Any
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
+from sod_jax.bands import bands_of
 from sod_jax.outputs.file_types import PNG, type_of
 from sod_jax.outputs.writing import atomic, write_bytes
 from sod_jax.version import SOFTWARE, __version__
@@ -232,7 +233,7 @@ def _checksum_around(file: IO[bytes], place: int) -> int:
 
 def _pixel_checksum(image: Image.Image) -> str:
     checksum = 0
-    for top in range(0, image.height, 512):  # in strips, to avoid a copy of a large photo
-        strip = image.crop((0, top, image.width, min(top + 512, image.height)))
+    for rows in bands_of(image.height, image.width):
+        strip = image.crop((0, rows.start, image.width, rows.stop))
         checksum = zlib.crc32(strip.tobytes(), checksum)
     return f"{SOFTWARE} {checksum:08x}"

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from gcpa_jax.folding import fold
+from gcpa_jax.folding import fold_onto_device
 from gcpa_jax.ops import true_precision
 from gcpa_jax.step import Examples, StepOptions
 from sod_jax.config import Config
@@ -33,7 +33,7 @@ class FrozenFeatures:
         self._views = 1 if config.augmentation == "none" else 2
         own = {kind: tree["backbone"] for kind, tree in variables.items() if "backbone" in tree}
         dtype = compute_dtype(config.precision)
-        weights = jax.device_put(fold(own, platform=jax.default_backend(), dtype=dtype))
+        weights = fold_onto_device(own, dtype)
 
         @jax.jit
         def encode(weights: Any, pixels: jax.Array) -> list[jax.Array]:
