@@ -64,18 +64,12 @@ def _keep_the_gradients_order(dtype: DTypeLike, primals: Any, tangents: Any) -> 
 def convolve_on_cpu(
     x: Array, filters: Array, spectrum: Array | None = None, *, stride: int = 1, dilation: int = 1
 ) -> Array:
-    """`convolve`, by Winograd's algorithm on maps large enough to repay its transforms.
-
-    With the filters' `spectrum` at hand, smaller maps do, if the work repays compiling them.
-    """
-    count, height, width, channels = x.shape
+    """`convolve`, by the kernel that suits these shapes. `spectrum` is `to_spectrum(filters)`."""
+    channels = x.shape[3]
     if _is_dense_3x3(x, filters, stride, dilation):
-        has_many_pixels = count * height * width >= 1024
-        is_much_work = has_many_pixels or x.size * filters.shape[3] >= 8_000_000
-        if spectrum is not None and height * width >= 256 and is_much_work:
+        if spectrum is not None and _repays_transforming_maps(x, filters):
             return winograd(x, spectrum)
-        narrowest = 64 if count * height * width >= 4096 else 128
-        if has_many_pixels and min(channels, filters.shape[3]) >= narrowest:
+        if _repays_transforming_filters_too(x, filters):
             return winograd(x, to_spectrum(filters))
     if _is_dense_3x3(x, filters, 1, dilation) and channels <= 4:
         return by_patches(x, filters, stride)
@@ -110,6 +104,21 @@ def convolve_for_training(x: Array, filters: Array, *, stride: int = 1, dilation
 
 def _is_dense_3x3(x: Array, filters: Array, stride: int, dilation: int) -> bool:
     return filters.shape[:3] == (3, 3, x.shape[3]) and stride == dilation == 1
+
+
+def _repays_transforming_maps(x: Array, filters: Array) -> bool:
+    """With the spectrum at hand, small maps do too, if their work repays the compiling."""
+    is_much_work = _pixels_in(x) >= 1024 or x.size * filters.shape[3] >= 8_000_000
+    return is_much_work and x.shape[1] * x.shape[2] >= 256
+
+
+def _repays_transforming_filters_too(x: Array, filters: Array) -> bool:
+    narrowest = 64 if _pixels_in(x) >= 4096 else 128
+    return _pixels_in(x) >= 1024 and min(filters.shape[2:]) >= narrowest
+
+
+def _pixels_in(x: Array) -> int:
+    return x.size // x.shape[3]
 
 
 def _has_wide_taps(x: Array, filters: Array, dilation: int) -> bool:
