@@ -4,13 +4,14 @@ import os
 import shutil
 import signal
 import zlib
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import pytest
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from sod_jax.data.scenes import draw_scene
+from sod_jax.prediction.naming import below_common_parent
 from tests.helpers import ROOT, finish, pixels, save, sod, start_python, write_dataset
 from tests.test_predict import PHOTO, predict, written
 
@@ -169,3 +170,17 @@ def test_outputs_inside_a_dataset_spoil_no_later_command():
     edited = save(pixels("set/images/out/0.png"), "set/images/out/0.png").read_bytes()
     assert "3 were up to date" in predict("set/images", "--out=set/images/out", code=1)
     assert Path("set/images/out/0.png").read_bytes() == edited
+
+
+@pytest.mark.parametrize(
+    ("kind", "inputs", "names"),
+    [
+        (PurePosixPath, "/p/a/x.jpg /p/ab/x.jpg", "a/x.jpg ab/x.jpg"),
+        (PurePosixPath, "/x.jpg /a/x.jpg", "x.jpg a/x.jpg"),
+        (PureWindowsPath, "C:/p/a/x.jpg C:/p/x.jpg", "a/x.jpg x.jpg"),
+        (PureWindowsPath, "C:/p/x.jpg D:/p/x.jpg", "C/p/x.jpg D/p/x.jpg"),
+        (PureWindowsPath, "C:/x.jpg //nas/photos/x.jpg", "C/x.jpg nas/photos/x.jpg"),
+    ],
+)
+def test_photos_of_one_name_keep_what_tells_them_apart(kind, inputs, names):
+    assert below_common_parent(map(kind, inputs.split())) == names.split()

@@ -1,9 +1,11 @@
 """The shortest output names that differ, even on a disk that ignores case."""
 
 import os
+import posixpath
+import re
 from collections import Counter
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PurePath, PurePosixPath
 
 from sod_jax.imaging.finding import normal_form
 
@@ -24,8 +26,14 @@ def _add_folders_if_needed(photos: Names) -> Names:
         folders_of_a_stem.setdefault(_key(relative.with_suffix("")), set()).add(folders[photo])
     if all(len(found) == 1 for found in folders_of_a_stem.values()):
         return photos
-    root = os.path.commonpath(list(folders.values()))
-    return {photo: absolute(photo).relative_to(root) for photo in photos}
+    return dict(zip(photos, map(Path, below_common_parent(map(absolute, photos))), strict=True))
+
+
+def below_common_parent(files: Iterable[PurePath]) -> list[str]:
+    """What is left of absolute paths. Drives have no parent, so each then stands as a folder."""
+    paths = [PurePosixPath("/", *re.findall(r"[^\\/:?]+", x.drive), *x.parts[1:]) for x in files]
+    root = posixpath.commonpath([x.parent for x in paths])
+    return [str(x.relative_to(root)) for x in paths]
 
 
 def _add_extensions_if_needed(relatives: Names, suffixes: Mapping[Path, str]) -> Names:
