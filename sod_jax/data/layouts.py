@@ -1,5 +1,6 @@
 """Where a folder keeps its photos and its masks."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -78,8 +79,15 @@ def is_part_of_a_set(name: str) -> bool:
 
 def subfolders_of(folder: Path) -> list[Path]:
     """A folder's subfolders, found without asking the disk about each of thousands of images."""
-    entries = (x for x in folder.iterdir() if x.suffix.lower() not in SUFFIXES)
-    return sorted(x for x in entries if x.is_dir() and not is_clutter(x.name))
+    with os.scandir(folder) as scan:
+        found = [folder / x.name for x in scan if _is_a_folder(x) and not is_clutter(x.name)]
+    return sorted(found)
+
+
+def _is_a_folder(entry: os.DirEntry[str]) -> bool:
+    if not entry.is_symlink():
+        return entry.is_dir()
+    return not entry.name.lower().endswith(tuple(SUFFIXES)) and Path(entry).is_dir()
 
 
 def _datasets_in(folder: Path, targets: tuple[str, ...], depth: int = 2) -> Files:
