@@ -140,6 +140,26 @@ def test_json_replaces_only_its_own_file():
     assert "unknown metric 'fmax'" in sod(*arguments, "--metrics=fmax", code=1)
 
 
+def test_saved_maps_replace_a_users_file_only_when_told():
+    folder, kept = write_dataset("set", 2), Path("saved/center/set")
+    sod_jax.evaluate("center", folder, save_maps="saved")
+    first = min(kept.iterdir())
+    ours = first.read_bytes()
+    first.write_bytes(b"mine")
+    with pytest.raises(SodError, match="overwrite"):
+        sod_jax.evaluate("center", folder, save_maps="saved")
+    assert first.read_bytes() == b"mine"
+    sod_jax.evaluate("center", folder, save_maps="saved", overwrite=True)
+    assert first.read_bytes() == ours
+
+
+def test_a_method_may_be_named_like_an_image():
+    folder = write_dataset("set", 2)
+    for method in ("plain", "as.png"):
+        shutil.copytree("set/masks", f"maps/{method}/set")
+    assert [x.model for x in sod_jax.evaluate(data=folder, maps="maps")] == ["as.png", "plain"]
+
+
 def test_worker_processes_give_the_same_results_and_errors_in_each_folder(monkeypatch):
     def scored(files_for_processes):
         monkeypatch.setattr(processes, "_FILES_FOR_PROCESSES", files_for_processes)

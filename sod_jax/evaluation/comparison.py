@@ -64,6 +64,7 @@ def evaluate(
     maps: Location | Sequence[Location] = (),
     metrics: str | Iterable[str] | None = None,
     save_maps: Location | None = None,
+    overwrite: bool = False,
     foreground: str | None = None,
     image_key: str = "image",
     mask_key: str = "mask",
@@ -87,6 +88,7 @@ def evaluate(
         maps: folders of saved maps, or "NAME=FOLDER".
         metrics: "all", or their names. By default, all that cost nothing extra.
         save_maps: a folder to write the models' maps to, as METHOD/DATASET/NAME.png.
+        overwrite: also replace files there that are not earlier maps of the same model.
         foreground: which of the masks' labels count.
         image_key: the photo's feature in a TFDS dataset.
         mask_key: the mask's feature in a TFDS dataset.
@@ -110,9 +112,8 @@ def evaluate(
     comparison = open_comparison(models, data, maps, options, batch_size=batch_size, **loading)
     keep = None
     if save_maps:
-        keep = MapKeeper(
-            Path(save_maps), comparison.datasets, comparison.sources, Guard(comparison.files())
-        )
+        guard = Guard(comparison.files(), overwrite=overwrite)
+        keep = MapKeeper(Path(save_maps), comparison.datasets, comparison.sources, guard)
     return comparison.score(names, keep=keep)
 
 
