@@ -62,6 +62,34 @@ def infer(model: str, photo: str, batches: tuple[int, ...], quality: str | None)
 
 
 @main.command()
+@click.argument("config")
+@click.argument("overrides", nargs=-1)
+def step(config: str, overrides: tuple[str, ...]) -> None:
+    """Seconds an image of the step that `sod train` runs, on one device that has the batch."""
+    from gcpa_jax.step import Examples, replicate
+    from sod_jax.models.variants import Variant
+    from sod_jax.training.recipes import build_recipe, step_options
+    from sod_jax.training.starting import find_start
+    from sod_jax.training.stepping import first_state, steps_for_scales
+
+    settings = sod_jax.load_config(config, overrides)
+    start = find_start(settings, Variant())
+    recipe, side = build_recipe(settings, start, Variant(), 1000), start.model.size
+    options = step_options(settings, start.model)
+    state = replicate(first_state(start, recipe, options, None))
+    [train_step] = steps_for_scales(recipe, options, [side])
+    shape = (1, 1, settings.batch_size, side, side, 4)
+    examples = Examples(np.random.default_rng(0).integers(0, 256, shape, np.uint8))
+
+    def advance() -> object:
+        nonlocal state
+        state, measurements = train_step(state, examples)
+        return measurements
+
+    print("seconds", median_seconds(advance, jax.block_until_ready) / settings.batch_size)
+
+
+@main.command()
 @click.argument("model")
 @click.argument("folder", type=Path)
 def stream(model: str, folder: Path) -> None:

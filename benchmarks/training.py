@@ -3,22 +3,30 @@
 import json
 import statistics
 from collections.abc import Iterator
+from dataclasses import replace
 
-from benchmarks.timing import Timing
+from benchmarks.timing import Timing, run_in_turns
 from benchmarks.workloads import Row, Workloads
 
 _FROM_SCRATCH = ("fast", "mobile", "default", "large")
 _OWN_BATCHES = {"finetune": 4, "finetune-frozen": 2, "refiner": 16}
+_RANDOM_WEIGHTS = ("pretrained=null", "optimizer.rate=1e-6", "optimizer.backbone_rate=1e-6")
 
 
 class Training(Workloads):
     def training(self) -> Iterator[Row]:
-        step, whole = self._train("paper", self._batch)
-        peers = {
-            f"PyTorch {form}": self._torch(form, "train", self._batch).run().reported()
-            for form in self._forms
-        }
-        yield Row(step.work, step.ours, peers)
+        from_files, whole = self._train("paper", self._batch)
+        peers = {f"PyTorch {x}": self._torch(x, "train", self._batch) for x in self._forms}
+        if self.gpu:  # rivals cannot take turns on a card
+            theirs = {name: x.run().reported() for name, x in peers.items()}
+            yield replace(from_files, peers=theirs)
+        else:
+            ours = self._ours("step", "paper", f"batch_size={self._batch}", *_RANDOM_WEIGHTS)
+            timings = {name: x.reported() for name, x in run_in_turns({"": ours, **peers}).items()}
+            yield Row(
+                f"`paper` train step, batch {self._batch}, an image", timings.pop(""), timings
+            )
+            yield from_files
         yield whole
 
     def recipes(self) -> Iterator[Row]:
@@ -41,8 +49,7 @@ class Training(Workloads):
         self._link("images", pairs)
         data, run = self._link("masks", pairs).parent, self.scratch / f"run-{config}"
         settings = [f"steps={steps}", f"batch_size={batch}", f"log_every={every}"]
-        settings += ["pretrained=null", "optimizer.rate=1e-6", "optimizer.backbone_rate=1e-6"]
-        settings += [f"validation.every={steps}", f"checkpoint_every={steps}"]
+        settings += [f"validation.every={steps}", f"checkpoint_every={steps}", *_RANDOM_WEIGHTS]
         overrides = (f"--set={setting}" for setting in settings)
         arguments = ("train", f"--config={config}", "--data", data, "--out", run, *overrides)
         whole = self._sod(*arguments, cache=f"cache-training-{config}")
