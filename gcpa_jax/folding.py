@@ -8,7 +8,7 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from gcpa_jax.ops.batch_norm import EPSILON
-from gcpa_jax.ops.cpu_kernels import to_spectrum
+from gcpa_jax.ops.winograd import to_spectrum
 
 
 def fold(
@@ -48,7 +48,7 @@ def fold_onto_device(variables: Mapping[str, Any], dtype: DTypeLike = np.float32
 
 def _fold_convolution(
     params: Mapping[str, Any], statistics: Mapping[str, Any], platform: str | None, dtype: DTypeLike
-) -> dict[str, np.ndarray]:
+) -> dict[str, Any]:
     filters, bias = np.asarray(params["filters"]), np.asarray(params["bias"])
     if "scale" in params:
         gain = np.asarray(params["scale"]) / np.sqrt(np.asarray(statistics["var"]) + EPSILON)
@@ -56,9 +56,13 @@ def _fold_convolution(
     if platform == "gpu":
         filters = filters.transpose(3, 0, 1, 2)  # or cuDNN has them transposed on every call
     name = f"filters_{platform}" if platform in ("cpu", "gpu") else "filters"
-    folded = {name: np.ascontiguousarray(filters, dtype), "bias": np.asarray(bias, dtype)}
+    folded: dict[str, Any] = {
+        name: np.ascontiguousarray(filters, dtype),
+        "bias": np.asarray(bias, dtype),
+    }
     if platform == "cpu" and dtype == np.float32 and _repays_a_spectrum(*filters.shape):
-        folded["spectrum"] = to_spectrum(folded[name])
+        # Narrow layers gain too little by rows to repay a slower first start.
+        folded["spectrum"] = to_spectrum(folded[name], by_rows=min(filters.shape[2:]) >= 256)
     return folded
 
 

@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import signal, special
 
 from gcpa_jax import Conv, ConvBN, DINOv2, GCPANet, ResNet, ops
 from gcpa_jax.folding import fold
 from gcpa_jax.ops import attention
-from gcpa_jax.ops.cpu_kernels import by_patches, tap_by_tap, to_spectrum, winograd
+from gcpa_jax.ops.cpu_kernels import by_patches, tap_by_tap
+from gcpa_jax.ops.winograd import filter_gradient, to_spectrum, winograd
 from sod_jax.config import SHIPPED, load_config
 from sod_jax.models.network import build_network, variable_shapes
 from tests.fast_paths import FAST_PATHS, largest_error
@@ -76,10 +78,19 @@ def test_the_cpu_kernels_are_convolutions(height, width, stride):
     padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
     expected = [signal.correlate(padded, filters[None, ..., o], "valid") for o in range(2)]
     expected = np.concatenate(expected, -1)
-    np.testing.assert_allclose(winograd(x, to_spectrum(filters)), expected, atol=1e-4)
+    for by_rows in (False, True):
+        np.testing.assert_allclose(winograd(x, to_spectrum(filters, by_rows)), expected, atol=1e-4)
     strided = expected[:, ::stride, ::stride]
     for kernel in (tap_by_tap, by_patches):
         np.testing.assert_allclose(kernel(x, filters, stride), strided, atol=1e-4)
+
+
+@pytest.mark.parametrize("by_rows", [False, True])
+def test_the_filter_gradient_correlates_the_input_with_the_cotangent(by_rows):
+    x, cotangent = noise(2, 7, 10, 3), noise(2, 7, 10, 2, seed=1)
+    windows = sliding_window_view(np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), (3, 3), (1, 2))
+    expected = np.einsum("nhwcij,nhwo->ijco", windows, cotangent)
+    np.testing.assert_allclose(filter_gradient(x, cotangent, by_rows), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(("shape", "features"), [((2, 15, 19, 64), 5), ((1, 31, 34, 128), 130)])
@@ -202,8 +213,9 @@ def test_another_size_keeps_the_stored_positions():
     assert shapes[0] == shapes[1]
 
 
-def test_a_folded_wide_convolution_uses_its_spectrum_and_gives_the_same():
-    layer, x = ConvBN(128), noise(1, 22, 23, 128)
+@pytest.mark.parametrize("width", [128, 256])
+def test_a_folded_wide_convolution_uses_its_spectrum_and_gives_the_same(width):
+    layer, x = ConvBN(width), noise(1, 22, 23, width)
     variables = random_variables(jax.eval_shape(layer.init, jax.random.key(0), x))
     folded = fold(variables, platform="cpu")
     assert "winograd" in str(jax.make_jaxpr(layer.apply)(folded, x))

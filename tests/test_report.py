@@ -15,7 +15,7 @@ from sod_jax.reporting.markup import as_csv, as_latex, as_markdown
 from sod_jax.reporting.plots import scores_by_size
 from sod_jax.reporting.published import published_scores
 from sod_jax.reporting.tables import make_table
-from tests.helpers import pixels, save, sod, write_dataset
+from tests.helpers import pixels, random_variables, save, sod, write_dataset
 
 METHOD = "=1+1 <img src=x onerror=alert(1)> $a_b$ & 50% | #1"
 
@@ -212,6 +212,24 @@ def test_the_cost_of_a_worked_example():
     cost = measure_cost(sod_jax.load(RELEASED / "v1-run", network=Small(), size=64, flip=True))
     assert cost["parameters"] == 9 * 3 * 4 + 4 + 9 * 4 + 1
     assert cost["gflop"] == pytest.approx(2 * 2 * 64 * 64 * (9 * 3 * 4 + 9 * 4) / 1e9)
+
+
+def test_the_cost_leaves_out_what_a_cpu_prepares_from_the_filters():
+    import flax.linen as nn
+
+    from gcpa_jax import Conv
+    from sod_jax.models.config import ModelConfig
+    from sod_jax.models.cost import measure_cost
+    from sod_jax.models.inference import Inference
+    from sod_jax.models.network import network_predictor, variable_shapes
+    from sod_jax.models.weights import Weights
+
+    network = nn.Sequential([Conv(32), Conv(32), lambda x: x[None, ..., 0]])
+    model = ModelConfig(size=64)
+    weights = Weights(model, random_variables(variable_shapes(network, model)))
+    cost = measure_cost(network_predictor("wide", network, weights, Inference()))
+    taps = 9 * 3 * 32 + 9 * 32 * 32
+    assert (cost["parameters"], cost["gflop"]) == (taps + 64, 2 * 64 * 64 * taps / 1e9)
 
 
 def test_saved_results_merge_into_the_report_of_one_evaluation(trained_run):

@@ -1,5 +1,6 @@
 """Convolutions: the plain one, and its fast paths on a CPU."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -12,13 +13,11 @@ from gcpa_jax.ops.cpu_kernels import (
     by_patches,
     depthwise,
     depthwise_filter_gradient,
-    filter_gradient,
     pointwise,
     tap_by_tap,
-    to_spectrum,
-    winograd,
 )
 from gcpa_jax.ops.devices import computed_once, trains_on_cpu
+from gcpa_jax.ops.winograd import filter_gradient, to_spectrum, winograd
 
 
 def convolve(
@@ -62,15 +61,20 @@ def _keep_the_gradients_order(dtype: DTypeLike, primals: Any, tangents: Any) -> 
 
 
 def convolve_on_cpu(
-    x: Array, filters: Array, spectrum: Array | None = None, *, stride: int = 1, dilation: int = 1
+    x: Array,
+    filters: Array,
+    spectrum: Sequence[Array] | None = None,
+    *,
+    stride: int = 1,
+    dilation: int = 1,
 ) -> Array:
-    """`convolve`, by the kernel that suits these shapes. `spectrum` is `to_spectrum(filters)`."""
+    """`convolve`, by the kernel that suits these shapes. `spectrum` is from `to_spectrum`."""
     channels = x.shape[3]
     if _is_dense_3x3(x, filters, stride, dilation):
         if spectrum is not None and _repays_transforming_maps(x, filters):
             return winograd(x, spectrum)
         if _repays_transforming_filters_too(x, filters):
-            return winograd(x, to_spectrum(filters))
+            return winograd(x, to_spectrum(filters, _outgrows_the_cache(x)))
     if _is_dense_3x3(x, filters, 1, dilation) and channels <= 4:
         return by_patches(x, filters, stride)
     if _has_wide_taps(x, filters, dilation):
@@ -117,6 +121,10 @@ def _repays_transforming_filters_too(x: Array, filters: Array) -> bool:
     return _pixels_in(x) >= 1024 and min(filters.shape[2:]) >= narrowest
 
 
+def _outgrows_the_cache(x: Array) -> bool:
+    return x.size >= 1_000_000
+
+
 def _pixels_in(x: Array) -> int:
     return x.size // x.shape[3]
 
@@ -138,7 +146,8 @@ def _backward(inputs: tuple[Array, Array], cotangent: Array) -> tuple[Array, Arr
     # Without the barrier, the forward pass keeps its transform of x, which is over twice as large.
     (x, filters), cotangent = lax.optimization_barrier((inputs, cotangent))
     # One gradient after the other, so that their transforms are not all held at once.
-    of_filters, cotangent = lax.optimization_barrier((filter_gradient(x, cotangent), cotangent))
+    of_filters = filter_gradient(x, cotangent, _outgrows_the_cache(x))
+    of_filters, cotangent = lax.optimization_barrier((of_filters, cotangent))
     return convolve_on_cpu(cotangent, filters[::-1, ::-1].swapaxes(2, 3)), of_filters
 
 

@@ -16,8 +16,7 @@ def measure_cost(model: Predictor, batch_size: int | None = None) -> dict[str, A
 
     A fine quality has only the first, since its other stages cost more or less with each photo.
     """
-    stored = flatten_dict(model.weights["params"]) if model.weights else {}
-    leaves = [leaf for path, leaf in stored.items() if path[-1] != "spectrum"]
+    leaves = [leaf for path, leaf in _without_spectra(model).items() if path[0] == "params"]
     size = {"parameters": sum(leaf.size for leaf in leaves)} if leaves else {}
     if model.inference.edges:
         return size
@@ -36,12 +35,17 @@ def measure_cost(model: Predictor, batch_size: int | None = None) -> dict[str, A
     return cost | size | ({"gflop": _count_operations(model) / 1e9} if size else {})
 
 
+def _without_spectra(model: Predictor) -> dict[Any, Any]:
+    stored = flatten_dict(model.weights or {})
+    return {path: leaf for path, leaf in stored.items() if path[-1] != "spectrum"}
+
+
 def _count_operations(model: Predictor) -> float:
     """Two for each multiply-add of the plain products and convolutions, whatever the device."""
     from sod_jax.models.network import Logits
 
     plain = {}
-    for (*path, name), leaf in flatten_dict(model.weights).items():
+    for (*path, name), leaf in _without_spectra(model).items():
         shape = (*leaf.shape[1:], leaf.shape[0]) if name == "filters_gpu" else leaf.shape
         name = "filters" if name.startswith("filters_") else name
         plain[(*path, name)] = jax.ShapeDtypeStruct(shape, np.float32)
