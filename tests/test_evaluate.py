@@ -157,7 +157,9 @@ def test_a_method_may_be_named_like_an_image():
     folder = write_dataset("set", 2)
     for method in ("plain", "as.png"):
         shutil.copytree("set/masks", f"maps/{method}/set")
-    assert [x.model for x in sod_jax.evaluate(data=folder, maps="maps")] == ["as.png", "plain"]
+    Path("maps/link.png").symlink_to("plain")
+    methods = [x.model for x in sod_jax.evaluate(data=folder, maps="maps")]
+    assert methods == ["as.png", "link.png", "plain"]
 
 
 def test_worker_processes_give_the_same_results_and_errors_in_each_folder(monkeypatch):

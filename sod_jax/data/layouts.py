@@ -1,6 +1,5 @@
 """Where a folder keeps its photos and its masks."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from pathlib import Path
 from sod_jax.data.pairing import Index, match_names
 from sod_jax.data.splits import split_named
 from sod_jax.errors import SodError, some_of
-from sod_jax.imaging.finding import JPEG_SUFFIXES, SUFFIXES, by_name, find_images, is_clutter
+from sod_jax.imaging.finding import JPEG_SUFFIXES, by_name, entries_of, find_images
 from sod_jax.outputs.stamps import claims_a_stamp, without_outputs
 
 # The second kind of name counts only if no folder has the first.
@@ -78,16 +77,7 @@ def is_part_of_a_set(name: str) -> bool:
 
 
 def subfolders_of(folder: Path) -> list[Path]:
-    """A folder's subfolders, found without asking the disk about each of thousands of images."""
-    with os.scandir(folder) as scan:
-        found = [folder / x.name for x in scan if _is_a_folder(x) and not is_clutter(x.name)]
-    return sorted(found)
-
-
-def _is_a_folder(entry: os.DirEntry[str]) -> bool:
-    if not entry.is_symlink():
-        return entry.is_dir()
-    return not entry.name.lower().endswith(tuple(SUFFIXES)) and Path(entry).is_dir()
+    return [folder / name for name, is_folder in entries_of(folder) if is_folder]
 
 
 def _datasets_in(folder: Path, targets: tuple[str, ...], depth: int = 2) -> Files:

@@ -24,6 +24,17 @@ def is_clutter(name: str) -> bool:
     )
 
 
+def entries_of(folder: Path) -> list[tuple[str, bool]]:
+    """The names in a folder, less clutter, each with whether it is a folder itself."""
+    with os.scandir(folder) as scan:
+        # A link may loop, and only this spelling of the question then answers no.
+        return sorted(
+            (entry.name, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir())  # noqa: PTH112
+            for entry in scan
+            if not is_clutter(entry.name)
+        )
+
+
 def find_images(
     folder: Path, *, also: Collection[str] = (), _parents: frozenset[Path] = frozenset()
 ) -> Iterator[Path]:
@@ -33,16 +44,8 @@ def find_images(
     """
     if folder.resolve() in _parents:  # a link to a folder above
         return
-    with os.scandir(folder) as scan:
-        # A link may loop, and only this spelling of the question then answers no.
-        entries = sorted(
-            (entry.name, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir())  # noqa: PTH112
-            for entry in scan
-        )
-    for name, is_folder in entries:
+    for name, is_folder in entries_of(folder):
         path = folder / name
-        if is_clutter(name):
-            continue
         if is_folder:
             yield from find_images(path, also=also, _parents=_parents | {folder.resolve()})
         elif (
