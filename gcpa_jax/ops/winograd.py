@@ -66,7 +66,7 @@ def winograd(x: Array, spectrum: Sequence[Array]) -> Array:
 
 
 def _all_at_once(x: Array, spectrum: Sequence[Array], columns: int) -> Array:
-    """(rows of tiles, 4, columns of tiles, 4, O)."""
+    """The outputs of a padded map's tiles: (rows of tiles, 4, columns of tiles, 4, O)."""
     products = _transform_tiles(_INPUT_TRANSFORM, _INPUT_TRANSFORM, x) @ spectrum[0]
     y = _FROM_SPECTRUM @ products.reshape(36, -1)
     return y.reshape(4, 4, -1, columns, products.shape[2]).transpose(2, 0, 3, 1, 4)
@@ -77,6 +77,7 @@ def _row_by_row(x: Array, spectrum: Sequence[Array], columns: int) -> Array:
     from_spectrum, terms = np.array(_OUTPUT_TRANSFORM, np.float32), []
     for row, filters in enumerate(spectrum):
         products = _transform_tiles([_INPUT_TRANSFORM[row]], _INPUT_TRANSFORM, x) @ filters
+        # The barrier holds the next row back until this one has left the cache.
         y, x = lax.optimization_barrier((from_spectrum @ products.reshape(6, -1), x))
         y = y.reshape(1, 4, -1, columns, products.shape[2]).transpose(2, 0, 3, 1, 4)
         terms.append(from_spectrum[:, row].reshape(4, 1, 1, 1) * y)
