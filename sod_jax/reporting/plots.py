@@ -118,7 +118,8 @@ def _points(kind: str, curves: dict[str, np.ndarray]) -> tuple[np.ndarray, np.nd
         return curves["recall_curve"], curves["precision_curve"]
     if kind == "f":
         return np.arange(256), curves["f_curve"]
-    return np.append(curves["false_positive_curve"], 0), np.append(curves["true_positive_curve"], 0)
+    false_rate, true_rate = curves["false_positive_curve"], curves["true_positive_curve"]
+    return np.pad(false_rate, (0, 1)), np.pad(true_rate, (0, 1))  # the curve ends at the origin
 
 
 def _figure(title: str) -> tuple[Figure, Any]:
