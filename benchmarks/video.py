@@ -46,7 +46,7 @@ def steadiness(frames: Path, masks: Path, quality: str) -> None:
             judge(run(files), truths) for run in (model.predict_many, model.predict_frames)
         )
         rows.append([alone[0], steadied[0], alone[1], steadied[1]])
-    named = zip([*(x.name for x in clips), "mean"], [*rows, np.mean(rows, 0)], strict=True)
+    named = zip([*(x.name for x in clips), "mean"], [*rows, np.mean(rows, 0).tolist()], strict=True)
     titles = ["Clip", "IoU, alone", "IoU, steadied", "Changes, alone", "Changes, steadied"]
     print(tabulate([[name, *row] for name, row in named], titles, "github", floatfmt=".4f"))
 

@@ -3,19 +3,15 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from tqdm import tqdm
 
 from sod_jax.runtime import CORES
 
-Item = TypeVar("Item")
-Output = TypeVar("Output")
-
 WORKERS = min(CORES, 16)
 
 
-def parallel_map(
+def parallel_map[Item, Output](
     function: Callable[[Item], Output],
     items: Iterable[Item],
     *,
@@ -35,7 +31,7 @@ def parallel_map(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def map_on(
+def map_on[Item, Output](
     pool: Executor,
     function: Callable[[Item], Output],
     items: Iterable[Item],
@@ -56,7 +52,7 @@ def map_on(
         yield pending.popleft()[0].result()
 
 
-def batched(
+def batched[Item](
     items: Iterable[Item], size: int, *, weigh: Callable[[Item], int] = lambda _: 0, limit: int = 0
 ) -> Iterator[list[Item]]:
     """Lists of `size` items. One ends early once its items `weigh` over `limit`."""
@@ -72,6 +68,8 @@ def batched(
         yield batch
 
 
-def progress(items: Iterable[Item], total: int, label: str, unit: str = "images") -> Iterable[Item]:
+def progress[Item](
+    items: Iterable[Item], total: int, label: str, unit: str = "images"
+) -> Iterable[Item]:
     """Show a bar on a terminal, for work that takes over a second."""
     return tqdm(items, label, total, leave=False, unit=f" {unit}", disable=None, delay=1)

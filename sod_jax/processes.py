@@ -17,14 +17,14 @@ from typing import Any
 
 from sod_jax.errors import SodError
 from sod_jax.heap import keep_freed_memory
-from sod_jax.parallel import WORKERS, Item, Output, batched, map_on
+from sod_jax.parallel import WORKERS, batched, map_on
 
 _FILES_FOR_PROCESSES = 2000  # fewer are read before those would repay their start
 _CHUNKS_AHEAD = 8  # for each worker
 _IDLE_SECONDS = 10
 
 
-def process_map(
+def process_map[Item, Output](
     function: Callable[[Item], Output], items: Iterable[Item], chunk: int
 ) -> Iterator[Output]:
     """`map`, with `chunk` items to a message. Everything is pickled, so it should be small."""
@@ -66,7 +66,9 @@ def _import(module: str) -> None:
     import_module(module)  # a module cannot be sent back
 
 
-def _run(folder: Path, function: Callable[[Item], Output], items: list[Item]) -> list[Output]:
+def _run[Item, Output](
+    folder: Path, function: Callable[[Item], Output], items: list[Item]
+) -> list[Output]:
     with chdir(folder):  # a worker is reused, and its parent may have moved since
         return list(map(function, items))
 

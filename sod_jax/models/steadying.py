@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 from PIL import Image
@@ -15,9 +15,6 @@ from sod_jax.matting.motion import SIDE
 from sod_jax.matting.neighbours import LOOKAHEAD, NO_LINK, NOTHING, Link, average, link
 from sod_jax.models.streaming import Answer, Finding, Model, stream
 from sod_jax.parallel import parallel_map
-
-Item = TypeVar("Item")
-Output = TypeVar("Output")
 
 _SUREST = 8  # logits are clipped here, so that no one frame outvotes many
 _VERDICTS_TO_SHOW = 6  # a subject in this many frames in a row ends an empty stretch
@@ -46,7 +43,7 @@ class Sketched:
     starts_a_shot: bool = True
 
 
-def steady_stream(
+def steady_stream[Item, Output](
     model: Sketcher,
     items: Iterable[Item],
     source_of: Callable[[Item], Source],

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from PIL import Image
@@ -16,9 +16,6 @@ from sod_jax.errors import SodError, explain_out_of_memory
 from sod_jax.imaging.reading import Source, count_pixels, one_at_a_time_if_large, read_photo
 from sod_jax.levels import to_levels
 from sod_jax.parallel import WORKERS, batched, parallel_map
-
-Item = TypeVar("Item")
-Output = TypeVar("Output")
 
 BYTES_IN_FLIGHT = 600_000_000
 _BYTES_A_PIXEL = 8  # four for the decoded photo, and four for its map
@@ -61,7 +58,7 @@ class Model(Protocol):
 
 
 @dataclass(frozen=True)
-class Waiting(Generic[Item]):
+class Waiting[Item]:
     """An item whose photo is not yet decoded, and the bytes that it will need."""
 
     item: Item
@@ -70,7 +67,7 @@ class Waiting(Generic[Item]):
 
 
 @dataclass(frozen=True)
-class Prepared(Generic[Item]):
+class Prepared[Item]:
     """An item with its photo, and with what the model sees of it."""
 
     item: Item
@@ -78,7 +75,7 @@ class Prepared(Generic[Item]):
     pixels: np.ndarray
 
 
-def stream(
+def stream[Item, Output](
     model: Model,
     items: Iterable[Item],
     source_of: Callable[[Item], Source],

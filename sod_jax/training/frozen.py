@@ -1,6 +1,8 @@
 """Training on a frozen encoder, whose features are computed once."""
 
+import math
 import tempfile
+from itertools import accumulate
 from typing import Any
 
 import jax
@@ -62,7 +64,7 @@ class FrozenFeatures:
         )
         views = coins[positions]
         pixels = np.stack([self._pixels(*x) for x in zip(positions.flat, views.flat, strict=True)])
-        ends = np.cumsum([np.prod(shape) for shape in self._shapes])
+        ends = list(accumulate(map(math.prod, self._shapes)))
         levels = np.split(np.asarray(self._rows[positions, views]), ends[:-1], -1)
         return Examples(
             pixels.reshape(*positions.shape, *pixels.shape[1:]),

@@ -53,7 +53,7 @@ def prepare_patches(
     )
     MaskAudit(**found["audit"]).conclude(dataset.name)
     is_held_out = np.isin(np.arange(len(pixels)) // config.patches, held_out)
-    examples = [Example(pixels, None, row) for row in np.flatnonzero(~is_held_out)]
+    examples = [Example(pixels, None, row) for row in np.flatnonzero(~is_held_out).tolist()]
     digests = {"training data": found["digest"], "teacher's weights": teacher and teacher.digest}
     validation = dataset.subset(held_out) if held_out else None
     return TrainingData(dataset, examples, validation, digests, pixels[is_held_out])
@@ -77,7 +77,7 @@ def _write_patches(
     def draw(index: int) -> tuple[np.ndarray, bytes, Remarks]:
         random = np.random.default_rng([config.seed, index])
         photo, mask = read(index), dataset.read_mask(dataset.pairs[index])
-        other = read(random.choice(held_out if index in held_out else training))
+        other = read(int(random.choice(held_out if index in held_out else training)))
         truth, coarse = Image.fromarray(resize_map(mask.target, photo.size)), None
         if taught is not None and index % TAUGHT_EVERY == 0:
             coarse = Image.fromarray(resize_map(taught[index // TAUGHT_EVERY, ..., 3], photo.size))
