@@ -1,5 +1,6 @@
 """Against what the authors' PyTorch network computes in float64, on seeded weights."""
 
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -14,6 +15,7 @@ from gcpa_jax.ops import REPLICAS, normalize
 from sod_jax.imaging.reading import read_photo
 from sod_jax.imaging.resizing import resize_photo
 from sod_jax.models.loading import load_weights
+from sod_jax.models.state_dicts import read_state_dict
 from tests.helpers import EXAMPLES
 from tests.parity.seeded_state import seeded_state
 
@@ -98,12 +100,40 @@ def test_pytorch_files_load(state, variables, zipped):
     jax.tree.map(np.testing.assert_array_equal, load_weights("model-30").variables, variables)
 
 
-def test_a_file_cannot_run_code():
+def test_the_old_format_gives_the_values_that_pytorch_saved():
+    torch = pytest.importorskip("torch")
+    grid = torch.arange(-12.0, 12).reshape(4, 6)
+    kinds = ("float64", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool")
+    tensors = {kind: grid.abs().to(getattr(torch, kind)) for kind in kinds}
+    tensors |= {"turned": grid.T, "part": grid[1:, 1::2], "one": grid[2, 3], "none": torch.zeros(0)}
+    tensors |= torch.nn.BatchNorm2d(3).state_dict(keep_vars=True)
+    torch.save({"epoch": 3, "state_dict": tensors}, "old.pt", _use_new_zipfile_serialization=False)
+    expected = {name: x.detach().float().numpy() for name, x in tensors.items()}
+    jax.tree.map(
+        partial(np.testing.assert_array_equal, strict=True),
+        read_state_dict(Path("old.pt")),
+        expected,
+    )
+
+
+def test_the_old_format_is_refused_wherever_it_is_cut_short():
+    torch = pytest.importorskip("torch")
+    torch.save(torch.nn.Linear(3, 2).state_dict(), "old.pt", _use_new_zipfile_serialization=False)
+    whole = Path("old.pt").read_bytes()
+    for length in range(len(whole)):
+        Path("cut.pt").write_bytes(whole[:length])
+        with pytest.raises(sod_jax.SodError, match=r"cut\.pt is"):
+            read_state_dict(Path("cut.pt"))
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_file_cannot_run_code(zipped):
     class Payload:
         def __reduce__(self):
             return Path.touch, (Path("ran").resolve(),)
 
-    pytest.importorskip("torch").save({"weight": Payload()}, "bad.pt")
+    torch = pytest.importorskip("torch")
+    torch.save({"weight": Payload()}, "bad.pt", _use_new_zipfile_serialization=zipped)
     with pytest.raises(sod_jax.SodError, match="never run"):
         sod_jax.load("bad.pt")
     assert not Path("ran").exists()

@@ -14,6 +14,7 @@ from sod_jax.errors import SodError, first_line, require
 from sod_jax.models.config import ModelConfig
 from sod_jax.models.hub import download
 from sod_jax.models.network import build_network, variable_shapes
+from sod_jax.models.old_torch_files import read_old_torch_file
 from sod_jax.models.weights import Weights, read_tensors
 from sod_jax.outputs.stamps import digest_file
 
@@ -27,18 +28,23 @@ def read_state_dict(path: Path) -> dict[str, np.ndarray]:
     with path.open("rb") as file:
         start = file.read(9)
     if start[8:] != b"{" and (path.suffix in _TORCH_SUFFIXES or start[:2] in (b"PK", b"\x80\x02")):
-        state = _read_torch(path)
+        state = _read_torch(path, _read_zipped if start[:2] == b"PK" else read_old_torch_file)
     else:
         state = read_tensors(path)[0]
     return {name.removeprefix("module."): tensor for name, tensor in state.items()}
 
 
-def _read_torch(path: Path) -> dict[str, np.ndarray]:
-    torch = require("torch", extra="torch")
+def _read_zipped(path: Path) -> dict[str, np.ndarray]:
+    state = require("torch", extra="torch").load(path, map_location="cpu", weights_only=True)
+    state = state.get("state_dict", state)
+    return {name: tensor.detach().float().numpy() for name, tensor in state.items()}
+
+
+def _read_torch(path: Path, read: Callable[[Path], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     try:
-        state = torch.load(path, map_location="cpu", weights_only=True)
-        state = state.get("state_dict", state)
-        return {name: tensor.detach().float().numpy() for name, tensor in state.items()}
+        return read(path)
+    except SodError:
+        raise
     except pickle.UnpicklingError as error:
         raise SodError(f"{path} is damaged or holds code, which is never run") from error
     except Exception as error:  # the reader fails in many ways on a damaged file
