@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -105,6 +106,8 @@ def _turns_of(python: Python) -> Iterator[Timing | None]:
     """None whenever the process stops, and its timing when it has ended."""
     command = [sys.executable, *map(str, python.arguments)]
     variables = child_environment(python.env)
+    with suppress(OSError):  # on Linux, a child's peak memory starts at its parent's
+        Path("/proc/self/clear_refs").write_text("5")
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
         process = subprocess.Popen(command, stdout=log, stderr=log, env=variables)

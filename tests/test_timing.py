@@ -1,5 +1,6 @@
 """The benchmark's way of running its rivals."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,3 +30,13 @@ def test_a_lone_process_runs_through_and_a_failure_shows_its_output():
     assert writer("a", 2).run().reported().seconds == 2
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
         run_in_turns({"a": writer("a", 5), "b": writer("b", 1, "1 / 0")})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process forget its peak")
+def test_a_process_is_not_given_its_parents_peak_memory():
+    code = """
+from benchmarks.timing import run_python
+bytearray(b"x") * 300_000_000
+print(run_python("-c", "pass").peak_bytes, run_python("-c", "b'x' * 200_000_000").peak_bytes)"""
+    idle, busy = map(int, Python(("-c", code)).run().output.split())
+    assert idle < 100e6 < 200e6 < busy < 300e6
