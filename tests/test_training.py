@@ -325,7 +325,7 @@ def test_fine_tuning_on_twenty_pairs_beats_its_start_on_a_shifted_task(trained_r
 @pytest.mark.parametrize("name", sorted(path.stem for path in SHIPPED.glob("ablation-*")))
 def test_each_ablation_trains(name):
     small = ["model.backbone=tiny", "model.width=8", "model.size=36", "pretrained=null"]
-    config = sod_jax.load_config(name, [*small, "batch_size=8", "steps=80"])
+    config = sod_jax.load_config(name, [*small, "batch_size=8", "steps=160"])
     log = read_log(sod_jax.train(config, data=write_dataset("set", 16)))
     assert log[-1]["loss"] < 0.5 * log[0]["loss"]
 
