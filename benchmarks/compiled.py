@@ -28,7 +28,7 @@ def measure(compiled: Any) -> dict[str, float]:
 @click.argument("names", nargs=-1, metavar="[PROGRAM]...")
 @click.option("--save", type=Path, help="A folder for the optimised programs and figures.json.")
 def main(names: tuple[str, ...], save: Path | None) -> None:
-    """Compile the programs for an H100. It needs Python 3.12 and jax[cuda13]==0.11.2."""
+    """Compile the programs for an H100. It needs jax[cuda13]==0.11.2."""
     from benchmarks.programs import PROGRAMS
 
     if not set(names) <= PROGRAMS.keys():
