@@ -101,8 +101,8 @@ def fit_check(empty: np.ndarray, objects: np.ndarray, partial: np.ndarray) -> Em
     suspects = as_rule(regress(first, stakes, penalties), threshold(scores, SUSPECTED))
     suspected, studied = (scores > threshold(scores, x) for x in (SUSPECTED, STUDIED))
 
-    penalties = np.where(np.arange(clues.shape[1] // 2) < MEASURES, 1, _FEATURE_PENALTY)
-    penalties = join_looks(penalties, penalties)
+    of_one_look = np.where(np.arange(clues.shape[1] // 2) < MEASURES, 1, _FEATURE_PENALTY)
+    penalties = join_looks(of_one_look, of_one_look)
     scores = np.where(suspected, score_unseen(clues, stakes, penalties, studied), -np.inf)
     weights = regress(clues[studied], stakes[studied], penalties)
     of_empty, of_objects, of_partial = np.split(scores, np.cumsum(counts[:2]))

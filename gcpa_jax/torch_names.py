@@ -88,7 +88,7 @@ class _Tensors:
             raise TensorError(f"tensor {name} is missing")
         moves = {2: (1, 0), 4: (2, 3, 1, 0)} if name.endswith("weight") else {}
         axes, tensor = moves.get(len(shape), tuple(range(len(shape)))), self._state[name]
-        expected = tuple(shape[axis] for axis in np.argsort(axes))
+        expected = tuple(shape[axis] for axis in np.argsort(axes).tolist())
         if tensor.shape != expected:
             raise TensorError(f"tensor {name} has shape {tensor.shape}, not {expected}")
         self._unused.discard(name)

@@ -28,8 +28,8 @@ def gather_clues(logits: Array, features: Sequence[Array]) -> Array:
 
 def _describe_map(saliency: Array) -> Array:
     """How much it marks, how surely, and how near the frame: (N, 11)."""
-    rows, columns = (np.linspace(-1, 1, side, dtype=np.float32) for side in saliency.shape[1:])
-    rows = rows[:, None]
+    rows = np.linspace(-1, 1, saliency.shape[1], dtype=np.float32)[:, None]
+    columns = np.linspace(-1, 1, saliency.shape[2], dtype=np.float32)
     factors = (1, 1 - saliency, rows, columns, jnp.maximum(abs(rows), abs(columns)))
     mean, doubt, down, across, outward = ((saliency * x).mean((1, 2)) for x in factors)
     edges = [saliency[:, 0], saliency[:, -1], saliency[:, :, 0], saliency[:, :, -1]]

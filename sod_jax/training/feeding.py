@@ -73,8 +73,8 @@ def batches(
     """This process's share of each step's examples, read ahead on threads."""
 
     def share(step: int) -> Examples:
-        positions = np.array(batch_positions(step, config.step_size, count, config.seed))
-        positions = positions.reshape(
+        in_order = np.array(batch_positions(step, config.step_size, count, config.seed))
+        positions = in_order.reshape(
             config.accumulate, jax.process_count(), jax.local_device_count(), -1
         )
         return read(step, positions[:, jax.process_index()].swapaxes(0, 1))

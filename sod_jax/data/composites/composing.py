@@ -82,7 +82,7 @@ def _stage(random: Random, back: np.ndarray, subject: Layer) -> np.ndarray:
         likeness = subject.colours.mean((0, 1)) - back.mean((0, 1))
         back = back + random.uniform(0.4, 0.85) * likeness
     if random.random() < 0.2:
-        shadow = np.roll(subject.alpha, random.integers(-5, 6, 2), (0, 1))
+        shadow = np.roll(subject.alpha, random.integers(-5, 6, 2).tolist(), (0, 1))
         back = back * (1 - random.uniform(0.1, 0.7) * blur(shadow, random.uniform(1, 6)))[..., None]
     return back
 
