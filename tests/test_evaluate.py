@@ -105,6 +105,18 @@ def test_datasets_that_share_names_need_their_own_maps():
     assert [result.scores["mae"] for result in sod_jax.evaluate(data=sets, maps="maps")] == [0, 0]
 
 
+def test_lists_of_one_name_are_datasets_of_their_own():
+    shutil.copytree(write_dataset("set", 5) / "masks", "maps")
+    for folder, names in (("easy", "0\n1\n"), ("hard", "2\n3\n4\n")):
+        Path("set", folder).mkdir()
+        Path("set", folder, "test.txt").write_text(names)
+    results = sod_jax.evaluate(data=["set/easy/test.txt", "set/hard/test.txt"], maps="maps")
+    assert [(x.dataset, list(x.names)) for x in results] == [
+        ("easy/test.txt", ["0", "1"]),
+        ("hard/test.txt", ["2", "3", "4"]),
+    ]
+
+
 def test_masks_of_many_sizes_and_a_short_batch_share_one_compilation(monkeypatch):
     monkeypatch.setattr(scoring, "_score_tallies", spy := Mock(wraps=scoring._score_tallies))
     random, errors = np.random.default_rng(0), []

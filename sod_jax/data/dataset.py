@@ -51,6 +51,7 @@ class Dataset:
     pairs: Sequence[Pair]
     options: DataOptions = DataOptions()
     other_files: Sequence[Path] = ()  # of the same folder: its lists, and its other splits
+    place: Path | None = None  # its folder, followed by the name of its split if it is one
 
     def __len__(self) -> int:
         return len(self.pairs)

@@ -48,7 +48,8 @@ class Folder:
         is_whole = len(names) == len(self.files.names)
         place = self.path.resolve() if is_whole else self.path.resolve() / part
         name = "/".join(place.parts[-1 if is_whole else -2 :])
-        return Dataset(name, str(place), pairs, self.options, [*self.lists, *self.files.paths()])
+        other_files = [*self.lists, *self.files.paths()]
+        return Dataset(name, str(place), pairs, self.options, other_files, place)
 
 
 def open_folder(
@@ -109,7 +110,8 @@ def _open_list(path: Path, options: DataOptions, need_photos: bool | None) -> Da
     is_a_split = path.stem.lower() in ("train", "val", "test")
     folder = scan(root, options, read_lists=is_a_split)
     names = lists.read_list(path, _spellings(folder.files))
-    return replace(folder, lists=[*folder.lists, path]).dataset(names, path.stem, need_photos)
+    dataset = replace(folder, lists=[*folder.lists, path]).dataset(names, path.stem, need_photos)
+    return replace(dataset, origin=str(path.parent.resolve() / path.name))
 
 
 def _spellings(files: Files) -> lists.Known:

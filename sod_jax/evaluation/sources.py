@@ -145,7 +145,7 @@ def _dataset_folder(folder: Path, dataset: Dataset) -> Path | None:
     parent, _, split = dataset.name.rpartition("/")
     mask, subfolders = Path(str(dataset.pairs[0].mask)).absolute(), subfolders_of(folder)
     # Its folders' names count too, for a set with a short name, or one given as ECSSD/masks.
-    on_disk = Path(dataset.origin).parts[:-3:-1] if Path(dataset.origin).is_absolute() else ()
+    on_disk = dataset.place.parts[:-3:-1] if dataset.place else ()
     on_disk = on_disk if on_disk and is_part_of_a_set(on_disk[0]) else on_disk[:1]
     names = [plain_name(x) for x in (dataset.name, parent, *on_disk[-1:]) if x]
     places = [
