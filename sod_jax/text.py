@@ -29,11 +29,16 @@ def split_label(argument: str) -> tuple[str | None, str]:
     return next((cut for cut in cuts if Path(cut[1]).expanduser().exists()), cuts[0])
 
 
+def file_name(name: str) -> str:
+    """A user's name in a form that is safe in any file system."""
+    return re.sub(r"[^\w-]+", "_", name).strip("_")[-80:] or "unnamed"
+
+
 def file_names(names: Iterable[str]) -> dict[str, str]:
-    """For each of users' names, one that is safe in any file system and unlike the others."""
+    """For each of users' names, a `file_name` that is unlike the others."""
     safe: dict[str, str] = {}
     for name in dict.fromkeys(names):
-        stem = re.sub(r"[^\w-]+", "_", name).strip("_")[-80:] or "unnamed"
+        stem = file_name(name)
         while stem.casefold() in (taken.casefold() for taken in safe.values()):
             stem += "-2"
         safe[name] = stem

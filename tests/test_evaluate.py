@@ -117,6 +117,20 @@ def test_lists_of_one_name_are_datasets_of_their_own():
     ]
 
 
+def test_names_that_differ_in_punctuation_keep_their_own_maps():
+    sets = [write_dataset(name, 2, seed=seed) for seed, name in enumerate(("ev+2", "ev-2"))]
+    saved = sod_jax.evaluate("hpca", sets, save_maps="maps")
+    read = sod_jax.evaluate(data=sets, maps="maps")
+    assert [x.scores for x in read] == [x.scores for x in saved]
+    with pytest.raises(SodError, match="would share a folder"):
+        sod_jax.evaluate("hpca", [*sets, "ev 2=ev-2"], save_maps="more")
+    with pytest.raises(SodError, match="may hold the maps of EV2"):
+        sod_jax.evaluate(data=write_dataset("EV2", 2), maps="maps")
+    shutil.rmtree("maps/hpca/ev_2")
+    with pytest.raises(SodError, match=r"no method has a folder of maps named ev\+2"):
+        sod_jax.evaluate(data=sets, maps="maps")
+
+
 def test_masks_of_many_sizes_and_a_short_batch_share_one_compilation(monkeypatch):
     monkeypatch.setattr(scoring, "_score_tallies", spy := Mock(wraps=scoring._score_tallies))
     random, errors = np.random.default_rng(0), []

@@ -12,7 +12,7 @@ from sod_jax.evaluation.sources import MapSource, PredictedMaps
 from sod_jax.outputs.guard import Guard
 from sod_jax.outputs.stamps import Stamp, digest, write_png
 from sod_jax.parallel import parallel_map
-from sod_jax.text import file_names
+from sod_jax.text import file_name, file_names
 
 
 class MapKeeper:
@@ -26,6 +26,12 @@ class MapKeeper:
             raise SodError("--save-maps saves the maps of models, and no --model is given")
         self._root, self._methods = root.expanduser(), file_names(x.name for x in models)
         self._datasets = file_names(dataset.name for dataset in datasets)
+        # A folder that got a number would be read back as the other set's.
+        if clashing := [name for name, x in self._datasets.items() if x != file_name(name)]:
+            raise SodError(
+                f"the maps of {clashing[0]} would share a folder with another dataset's; "
+                "tell them apart by giving the sets as NAME=DATA"
+            )
         outputs = (self._output(x, d, pair) for x in models for d in datasets for pair in d.pairs)
         for _ in parallel_map(lambda output: guard.require(*output), outputs):
             pass

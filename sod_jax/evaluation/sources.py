@@ -23,6 +23,7 @@ from sod_jax.imaging.resizing import flatten, resize_map
 from sod_jax.models.predictor import Predictor
 from sod_jax.models.streaming import Finding, stream
 from sod_jax.outputs.stamps import MANIFEST
+from sod_jax.text import file_name
 
 logger = logging.getLogger(__name__)
 
@@ -103,7 +104,7 @@ def find_saved_maps(folder: Path, name: str | None, datasets: Sequence[Dataset])
         raise SodError(f"--maps {folder} is not a folder")
 
     def has_datasets(place: Path) -> bool:
-        return any(_dataset_folder(place, dataset) for dataset in datasets)
+        return any(_dataset_folder(place, dataset, datasets) for dataset in datasets)
 
     own = [_by_dataset(folder, name or str(folder), datasets)] if has_datasets(folder) else []
     methods = [place for place in subfolders_of(folder) if subfolders_of(place)]
@@ -120,7 +121,11 @@ def plain_name(name: str) -> str:
 
 
 def _by_dataset(folder: Path, name: str, datasets: Sequence[Dataset]) -> SavedMaps:
-    found = {x.origin: _index(place, x) for x in datasets if (place := _dataset_folder(folder, x))}
+    found = {
+        x.origin: _index(place, x)
+        for x in datasets
+        if (place := _dataset_folder(folder, x, datasets))
+    }
     for dataset in datasets:
         # Maps may also lie in the folder itself, beside a subfolder for another set.
         if dataset.origin not in found and any(
@@ -140,21 +145,33 @@ def _in_one_folder(folder: Path, name: str, datasets: Sequence[Dataset]) -> Save
     return SavedMaps(name, {dataset.origin: _index(folder, dataset) for dataset in datasets})
 
 
-def _dataset_folder(folder: Path, dataset: Dataset) -> Path | None:
+def _dataset_folder(folder: Path, dataset: Dataset, datasets: Sequence[Dataset]) -> Path | None:
     """The subfolder that is named after a set, unless it holds the set's own masks."""
+    holds_masks = {x.resolve() for x in Path(str(dataset.pairs[0].mask)).absolute().parents}
+    if (exact := folder / dataset.name).is_dir() and exact.resolve() not in holds_masks:
+        return exact
+    subfolders = [x for x in subfolders_of(folder) if x.resolve() not in holds_masks]
     parent, _, split = dataset.name.rpartition("/")
-    mask, subfolders = Path(str(dataset.pairs[0].mask)).absolute(), subfolders_of(folder)
     # Its folders' names count too, for a set with a short name, or one given as ECSSD/masks.
     on_disk = dataset.place.parts[:-3:-1] if dataset.place else ()
     on_disk = on_disk if on_disk and is_part_of_a_set(on_disk[0]) else on_disk[:1]
-    names = [plain_name(x) for x in (dataset.name, parent, *on_disk[-1:]) if x]
-    places = [
-        folder / dataset.name,
-        *(x for name in names for x in subfolders if plain_name(x.name) == name),
-    ]
-    places += [x for x in subfolders if parent and split_named(split) and x.name == split]
-    holds_masks = {x.resolve() for x in mask.parents}
-    return next((x for x in places if x.is_dir() and x.resolve() not in holds_masks), None)
+    others = [x.name for x in datasets if x.name != dataset.name]
+    for name in filter(None, (dataset.name, parent, *on_disk[-1:])):
+        if found := _folder_called(name, subfolders, others):
+            return found
+    return next((x for x in subfolders if parent and split_named(split) and x.name == split), None)
+
+
+def _folder_called(name: str, folders: Sequence[Path], other_sets: Sequence[str]) -> Path | None:
+    """Case and punctuation are overlooked only where they tell nothing apart."""
+    namesakes = [x for x in other_sets if x != name and plain_name(x) == plain_name(name)]
+    by_spelling = {x.name: x for x in folders if x.name not in namesakes}
+    if found := by_spelling.get(name) or by_spelling.get(file_name(name)):
+        return found
+    alike = [] if namesakes else [x for x in folders if plain_name(x.name) == plain_name(name)]
+    if len(alike) > 1:
+        raise SodError(f"each of {some_of(alike)} may hold the maps of {name}; call one {name}")
+    return next(iter(alike), None)
 
 
 def _index(folder: Path, dataset: Dataset) -> Index:
