@@ -17,6 +17,7 @@ import sod_jax
 from gcpa_jax import Backbone, ConcatAggregation, ConvBN, GCPANet, SelfRefinement, losses
 from sod_jax import SodError
 from sod_jax.models.loading import load_weights
+from sod_jax.models.variants import gather_variant
 from sod_jax.reporting.histories import read_log
 from tests.helpers import (
     EXAMPLES,
@@ -75,6 +76,15 @@ def test_variants_train_restore_and_cannot_change_unnoticed():
     with pytest.raises(SodError, match="no best weights"):
         sod_jax.load(run / "best", network=network)
     assert sod_jax.load(run, network=network).predict(Image.new("RGB", (9, 5))).shape == (5, 9)
+
+
+def test_each_variant_gets_its_own_neighbours():
+    for name in ("a", "b"):
+        Path(name, "parts").mkdir(parents=True)
+        Path(name, "parts/inner.py").write_text(f"def loss(): return '{name}'")
+        Path(name, "helper.py").write_text("from parts.inner import loss")
+        Path(name, "variant.py").write_text("from helper import loss")
+    assert [gather_variant(f"{name}/variant.py").loss() for name in "aba"] == list("aba")
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ from sod_jax.errors import SodError, first_line
 from sod_jax.matting.refiner import Refiner
 from sod_jax.models.config import ModelConfig
 from sod_jax.models.inference import Inference
+from sod_jax.models.neighbours import importing_from
 from sod_jax.models.network import build_network, network_predictor
 from sod_jax.models.weights import Weights
 from sod_jax.outputs.stamps import digest
@@ -70,11 +71,10 @@ def _run_file(path: Path) -> Variant:
     if not (path.is_file() and specification and specification.loader):
         raise SodError(f"variant {path} is not a Python file")
     module = sys.modules[name] = importlib.util.module_from_spec(specification)
-    if str(path.resolve().parent) not in sys.path:
-        sys.path.append(str(path.resolve().parent))  # so that it can import its neighbours
     try:
-        # From the source, since cached bytecode misses an edit made within the same second.
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        with importing_from(path.resolve().parent):
+            # From the source, since cached bytecode misses an edit made within the same second.
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except Exception as error:
         lines = [
             x.lineno for x in traceback.extract_tb(error.__traceback__) if x.filename == str(path)
