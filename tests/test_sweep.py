@@ -1,6 +1,7 @@
 """Many runs, and one report."""
 
 import json
+import shutil
 import statistics
 import time
 from pathlib import Path
@@ -8,7 +9,11 @@ from pathlib import Path
 import pytest
 
 from sod_jax import SodError
+from sod_jax.data.dataset import DataOptions
+from sod_jax.evaluation.comparison import open_test_sets
+from sod_jax.outputs.writing import write_bytes
 from sod_jax.sweeps import running
+from sod_jax.sweeps.children import Clock
 from sod_jax.sweeps.planning import plan_sweep
 from tests.helpers import QUICK, finish, sod, start_python, write_dataset, write_variant
 
@@ -82,7 +87,7 @@ def test_seeds_fold_a_failure_leaves_a_gap_and_a_rerun_does_only_what_is_missing
     commands.clear()
     assert "would override" in sod(*arguments("data=a,b"), "--data=test", code=1)
     sod(*command, code=1)
-    assert commands == ["train", "train"]
+    assert commands == ["train"] * 4
     write_dataset("test", 3, seed=9)
     sod(*command, code=1)
     assert commands.count("evaluate") == 2
@@ -96,10 +101,69 @@ def test_each_task_of_a_job_array_does_one_run_and_the_same_command_collects(com
     assert not Path("out/index.html").exists()
     monkeypatch.delenv("SLURM_ARRAY_TASK_ID")
     assert "over 2 seeds" in sod(*arguments("seed=0,1"))
-    assert commands == ["train", "evaluate"] * 2
+    assert commands == ["train", "evaluate"] * 2 + ["train"] * 2
     assert "2 of 2 runs failed" in sod(
         *arguments("seed=0,1", steps=5), code=1
     )  # not the old scores
+
+
+def test_a_change_in_what_a_variant_imports_is_noticed(commands):
+    command = arguments()
+    write_variant(replace=("slope: float = 0.1", "from slopes import slope; slope: float"))
+    Path("slopes.py").write_text("slope = 0.1")
+    sod(*command)
+    Path("slopes.py").write_text("slope = 0.25")
+    assert "1 of 1 runs failed" in sod(*command, code=1)
+
+
+@pytest.fixture
+def is_skipped(monkeypatch):
+    """Whether a sweep keeps its one run's scores. The children only leave their files."""
+
+    def run_child(arguments, _):
+        seen.append(arguments[0])
+        write_bytes(Path("out/runs/smoke/scores.json"), b"{}")
+        shutil.copytree("test/masks", "out/maps/smoke/Mine", dirs_exist_ok=True)
+        return True
+
+    def is_skipped(*overrides, test="test", init=None):
+        seen.clear()
+        sets = open_test_sets([f"Mine={test}"], DataOptions(), need_photos=True)
+        sweep = running.Sweep(Path("out"), (), init, (), sets, (), False)
+        running.carry_out(sweep, plan_sweep("smoke", overrides, [], None)[0], Clock(None))
+        return not seen
+
+    seen = []
+    monkeypatch.setattr(running, "run_child", run_child)
+    write_dataset("test", 2)
+    return is_skipped
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        *("init.bin", "teacher.bin", "backbone.bin", "more/images/0.jpg"),
+        *("train/masks/0.png", "val/masks/0.png", "test/masks/0.png"),
+    ],
+)
+def test_any_file_that_a_run_reads_may_change_with_its_size_and_time_kept(is_skipped, changed):
+    for name in ("train", "val", "more"):
+        write_dataset(name, 2)
+    for name in ("init", "teacher", "backbone"):
+        Path(f"{name}.bin").write_bytes(b"weights")
+    settings = ("data=train", "validation.data=val", "unlabelled=more/images")
+    settings += ("teacher=teacher.bin", "pretrained=backbone.bin")
+    assert [is_skipped(*settings, init="init.bin") for _ in range(2)] == [False, True]
+    Path(shutil.copy2(changed, "copy")).replace(changed)
+    assert not is_skipped(*settings, init="init.bin")
+
+
+def test_another_split_or_a_lost_map_is_scored_again(is_skipped):
+    for split in ("val", "test"):
+        write_dataset(f"set/{split}", 2)
+    assert [is_skipped(test=f"set:{x}") for x in ("val", "test", "test")] == [False, False, True]
+    Path("out/maps/smoke/Mine/1.png").unlink()
+    assert not is_skipped(test="set:test")
 
 
 @pytest.mark.slow

@@ -4,17 +4,21 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from sod_jax.config import dump_config, load_config
-from sod_jax.data.dataset import DataOptions, Dataset
-from sod_jax.data.opening import open_dataset
+from sod_jax.data.changes import stamp_of, stamps_of
+from sod_jax.data.dataset import Dataset
 from sod_jax.errors import SodError
-from sod_jax.outputs.stamps import digest, digest_file
+from sod_jax.evaluation.sources import find_saved_maps
+from sod_jax.models.checkpoints import LATEST, steps_in
+from sod_jax.models.loading import files_of
+from sod_jax.outputs.stamps import digest
 from sod_jax.outputs.writing import write_bytes
 from sod_jax.sweeps.children import Clock, run_child
 from sod_jax.sweeps.planning import Combination
+from sod_jax.training.feeding import open_sources
+from sod_jax.training.run import with_arguments
 
 logger = logging.getLogger(__name__)
 
@@ -55,9 +59,13 @@ def own_share(combinations: Sequence[Combination]) -> Combination | None:
 def carry_out(sweep: Sweep, combination: Combination, clock: Clock) -> str:
     """Train and score one combination, each in a process of its own. Return how it stands."""
     run, wanted = sweep.folder_of(combination), _digest_inputs(sweep, combination)
-    outputs = (run / SCORES, run / _DONE, sweep.maps_of(combination))
-    if all(path.exists() for path in outputs) and (run / _DONE).read_text() == wanted:
+    is_scored = _is_scored(sweep, combination, wanted)
+    # A variant may import or read anything, so only `sod train` can tell that it is the same.
+    if is_scored and not combination.variant:
         return FINISHED
+    keeps_its_scores = is_scored and steps_in(run / LATEST)
+    if is_scored and not keeps_its_scores:  # it is about to be trained anew
+        (run / _DONE).unlink()
     variant = [f"--variant={combination.variant}"] if combination.variant else []
     training = [
         *("train", f"--config={combination.config}", f"--out={run}", *variant),
@@ -71,7 +79,7 @@ def carry_out(sweep: Sweep, combination: Combination, clock: Clock) -> str:
         *(f"--json={run / SCORES}", f"--save-maps={sweep.out / 'maps'}"),
         *["--overwrite"] * sweep.overwrite,
     ]
-    for arguments in (training, scoring):
+    for arguments in [training] if keeps_its_scores else [training, scoring]:
         if clock.is_up:
             return UNFINISHED
         logger.info("%s: sod %s", combination.name, arguments[0])
@@ -81,26 +89,30 @@ def carry_out(sweep: Sweep, combination: Combination, clock: Clock) -> str:
     return FINISHED
 
 
+def _is_scored(sweep: Sweep, combination: Combination, inputs: str) -> bool:
+    run = sweep.folder_of(combination)
+    if not ((run / SCORES).exists() and (run / _DONE).exists()):
+        return False
+    try:
+        maps = find_saved_maps(sweep.maps_of(combination), None, sweep.test_sets)
+    except SodError:
+        return False
+    return all(map(maps[0].covers, sweep.test_sets)) and (run / _DONE).read_text() == inputs
+
+
 def _digest_inputs(sweep: Sweep, combination: Combination) -> str:
     """If any of these changes, `sod train` gets to say whether the run is still the same."""
     config = load_config(combination.config, combination.overrides)
-    data = sweep.data or ([config.data] if isinstance(config.data, str) else config.data or ())
+    config = with_arguments(config, sweep.data, sweep.init)
+    try:
+        sources = open_sources(config)
+    except SodError:  # `sod train` will say why, and the other runs go on
+        return "unreadable"
+    datasets = [*sources.datasets, *filter(None, sources.validation), *sweep.test_sets]
+    models = filter(Path.is_file, files_of(config.init, config.pretrained, config.teacher))
     return digest(
         dump_config(config),
-        combination.variant and digest_file(Path(combination.variant).expanduser()),
-        [_training_set_stamp(x, config.data_options) for x in data],
-        list(map(_stamp, sweep.test_sets)),
-        [sweep.init, sweep.scoring],
-    )
-
-
-@cache
-def _training_set_stamp(data: str, options: DataOptions) -> str:
-    return _stamp(open_dataset(data, options, purpose="train"))
-
-
-def _stamp(dataset: Dataset) -> str:
-    statuses = [(path.name, path.stat()) for path in sorted(set(dataset.files()))]
-    return digest(
-        dataset.name, len(dataset), [(name, x.st_size, x.st_mtime_ns) for name, x in statuses]
+        [(dataset.name, stamps_of(dataset)) for dataset in datasets],
+        [stamp_of(path) for path in (*sources.unlabelled, *sorted(models))],
+        [combination.variant, sweep.scoring],
     )

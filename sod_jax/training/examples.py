@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from sod_jax.data.audit import MaskAudit, Remarks, remark_on
+from sod_jax.data.changes import stamp_of, stamps_of
 from sod_jax.data.dataset import Dataset, Pair
 from sod_jax.errors import SodError, some_of
 from sod_jax.imaging.reading import Record, read_photo
@@ -41,12 +42,6 @@ def decode_dataset(dataset: Dataset, side: int) -> Decoded:
     return Decoded(pixels, found["digest"])
 
 
-def stamps_of(dataset: Dataset) -> tuple[dict[str, Any], list[Any]]:
-    """How a dataset is read, and values that change whenever one of its files does."""
-    stamps = [(x.name, *map(_stamp, (x.photo, x.mask, *x.targets))) for x in dataset.pairs]
-    return asdict(dataset.options), stamps
-
-
 def label_photos(
     teacher: Predictor, photos: Sequence[Path | Record], side: int, *, origin: str
 ) -> Decoded:
@@ -68,7 +63,7 @@ def label_photos(
     pixels, found = cached_array(
         (len(photos), side, side, 4),
         write,
-        content=[teacher.digest, teacher.describe(), list(map(_stamp, photos))],
+        content=[teacher.digest, teacher.describe(), list(map(stamp_of, photos))],
         slot=[origin, side, teacher.name],
         name=f"{teacher.name}'s maps",
     )
@@ -103,11 +98,3 @@ def _example(dataset: Dataset, side: int, pair: Pair) -> tuple[bytes, bytes, Rem
         return error
     pixels = np.dstack([photo, *(resize_map(x, (side, side)) for x in targets)]).tobytes()
     return pixels, hashlib.sha256(pixels).digest(), remark_on(mask)
-
-
-def _stamp(source: Path | Record | None) -> object:
-    if not isinstance(source, Path):
-        return source and (source.name, source.stamp)
-    status = source.stat()
-    # The change time also moves when a copy keeps the size and the modification time.
-    return source.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino

@@ -13,6 +13,7 @@ from PIL import Image
 from sod_jax import metrics
 from sod_jax.config import Config
 from sod_jax.data.audit import MaskAudit, Remarks, remark_on
+from sod_jax.data.changes import stamps_of
 from sod_jax.data.composites.composing import Material
 from sod_jax.data.composites.patches import TARGETS, draw_patches
 from sod_jax.data.dataset import Dataset, concatenate
@@ -25,7 +26,7 @@ from sod_jax.models.weights import Weights
 from sod_jax.parallel import parallel_map, progress
 from sod_jax.reporting.sheets import grid
 from sod_jax.training.cache import cached_array
-from sod_jax.training.examples import label_photos, stamps_of
+from sod_jax.training.examples import label_photos
 from sod_jax.training.feeding import Example, Sources, TrainingData, hold_out
 from sod_jax.training.logs import RunLog
 

@@ -80,7 +80,7 @@ def train(
         optimizer: a function from the config's schedule to an Optax optimiser, or an optimiser.
         backbone_variables: the pretrained variables of one's own backbone.
     """
-    config = _with_arguments(
+    config = with_arguments(
         config if isinstance(config, Config) else load_config(config), data, init
     )
     run = Path(out or f"runs/{config.name}").expanduser()
@@ -109,7 +109,8 @@ def train(
     return run
 
 
-def _with_arguments(config: Config, data: Any, init: Location | None) -> Config:
+def with_arguments(config: Config, data: Any, init: Location | None) -> Config:
+    """The config with `--data` and `--init` in the place of its own."""
     datasets = [fspath(x) for x in ([data] if isinstance(data, str | PathLike) else data or ())]
     if "" in datasets or init == "":
         raise SodError("--data and --init cannot be empty")
