@@ -13,7 +13,7 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 from scipy import special
 
 from sod_jax import SodError
@@ -21,7 +21,7 @@ from sod_jax.imaging.reading import read_geometry, read_photo
 from sod_jax.imaging.resizing import resize_map, resize_photo
 from sod_jax.models.network import resize_and_squash
 from sod_jax.models.streaming import Finding
-from tests.helpers import EXAMPLES, save
+from tests.helpers import EXAMPLES, save, sod
 
 pillow_heif.register_heif_opener()
 PHOTO = read_photo(EXAMPLES / "coffee.jpg").resize((96, 64))
@@ -91,6 +91,57 @@ def test_deep_tiffs_equal_the_clean_file(dtype, planar):
     tifffile.imwrite("x.tif", values, photometric="rgb", extratags=[(274, "H", 1, 6)], **options)
     assert read_geometry("x.tif")[0] == PHOTO.size
     assert_array_equal(read_photo("x.tif"), PHOTO)
+
+
+@pytest.mark.parametrize("meaning", ["unspecified", "assocalpha", "unassalpha"])
+@pytest.mark.parametrize("planar", [False, True])
+def test_a_deep_tiffs_extra_channel_means_what_the_file_says(meaning, planar):
+    colours, alpha = np.asarray(PHOTO), np.uint8(np.resize([51, 255, 102], (64, 96, 1)))
+    stored = colours * (alpha / 255) if meaning == "assocalpha" else colours
+    values = np.uint16(np.rint(np.dstack([stored, alpha]) * 257.0))
+    layout = {"planarconfig": "separate"} if planar else {}
+    values = np.moveaxis(values, -1, 0) if planar else values
+    tifffile.imwrite("a.tif", values, photometric="rgb", extrasamples=[meaning], **layout)
+    expected = colours if meaning == "unspecified" else np.dstack([colours, alpha])
+    assert_array_equal(read_photo("a.tif"), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_a_tiff_whose_white_is_zero_is_no_negative(dtype):
+    stored = (255 - GREY).astype(dtype) * (np.iinfo(dtype).max // 255)
+    tifffile.imwrite("a.tif", stored, photometric="miniswhite")
+    assert_array_equal(read_photo("a.tif"), GREY)
+
+
+def test_a_raw_files_thumbnail_is_not_taken_for_its_photo():
+    save(PHOTO, "photos/a.jpg")
+    with tifffile.TiffWriter("photos/a.dng") as file:
+        file.write(np.asarray(PHOTO)[::4, ::4], subfiletype=1, subifds=1)
+        file.write(np.uint16(GREY), photometric="cfa")
+    with pytest.raises(SodError, match="only a preview"):
+        read_photo("photos/a.dng")
+    assert "a.dng" in sod("predict", "photos", "--model=center", "--out=out")
+    assert [path.name for path in Path("out").iterdir()] == ["a.png"]
+
+
+def test_dpi_is_found_wherever_a_format_keeps_it():
+    tags = Image.Exif()
+    tags.update({0x011A: 300, 0x011B: 150, 0x0128: 2})
+    for suffix in ("webp", "heic", "avif"):
+        save(PHOTO, f"a.{suffix}", exif=tags.tobytes())
+    deep = np.uint16(GREY) * 257
+    save(deep, "a.png", dpi=(300, 150))
+    tifffile.imwrite("a.tif", deep, resolution=(300 / 2.54, 150 / 2.54), resolutionunit=3)
+    for suffix in ("webp", "heic", "avif", "png", "tif"):
+        assert read_photo(f"a.{suffix}").info["dpi"] == pytest.approx((300, 150), abs=0.1)
+
+
+def test_a_heic_that_names_display_p3_gets_its_profile():
+    save(PHOTO, "a.heic", save_nclx_profile=True, color_primaries=12, transfer_characteristics=13)
+    profile = io.BytesIO(read_photo("a.heic").info["icc_profile"])
+    red = ImageCms.getOpenProfile(profile).profile.red_colorant[0]
+    assert red == pytest.approx((0.5151, 0.2412, -0.0011), abs=1e-3)  # Display P3's, under D50
+    assert "icc_profile" not in read_photo(save(PHOTO, "b.heic")).info
 
 
 def test_a_planar_8_bit_tiff_and_a_16_bit_png_equal_the_clean_file():

@@ -1,7 +1,6 @@
 """Images with more than 8 bits a channel, most of which Pillow cuts short or cannot open."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO
 
@@ -12,7 +11,6 @@ from PIL import Image
 MASK_SCALES = (1, 255, 65535)
 MAP_SCALES = (1, 255, 1023, 4095, 65535)
 
-TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 NPY_SIGNATURE = b"\x93NUM"
 
 
@@ -25,6 +23,7 @@ class DeepImage:
     orientation: int = 1
     profile: bytes | None = None
     format: str | None = None
+    dpi: tuple[float, float] | None = None
 
     def to_pillow(self, scales: Sequence[int] | None) -> Image.Image:
         """8 bits a channel; but with `scales`, a lone channel keeps its values, as labels."""
@@ -65,33 +64,8 @@ def open_deep_png(
         file.seek(0)
         return png_decode(file.read())
 
-    return DeepImage(image.size, read, orientation(image), image.info.get("icc_profile"), "PNG")
-
-
-def open_deep_tiff(file: IO[bytes]) -> DeepImage | None:
-    """A grey or RGB TIFF of over 8 bits, planar or not. Any other is for Pillow, and gives None."""
-    from tifffile import PHOTOMETRIC, TiffFile
-
-    page = TiffFile(file).pages.first
-    is_plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
-    if np.max(page.bitspersample) <= 8 or not (is_plain or page.planarconfig == 2):
-        return None
-    if not is_plain or page.samplesperpixel > 4:
-        raise ValueError("a TIFF of over 8 bits must be grey or RGB; convert it to one of them")
-
-    def read() -> np.ndarray:
-        values = page.asarray()
-        if values.dtype.kind == "u" and page.bitspersample < 16:  # packed 10, 12 or 14 bits
-            values = values / np.float32(2**page.bitspersample - 1)
-        return np.moveaxis(values, 0, -1) if page.axes.startswith("S") else values
-
-    orientation = 1
-    with suppress(KeyError):
-        orientation = int(page.tags["Orientation"].value)
-    size = (page.imagewidth, page.imagelength)
-    return DeepImage(
-        size, read, orientation if 1 <= orientation <= 8 else 1, page.iccprofile, "TIFF"
-    )
+    profile, dpi = image.info.get("icc_profile"), image.info.get("dpi")
+    return DeepImage(image.size, read, orientation(image), profile, "PNG", dpi)
 
 
 def to_8_bit(values: np.ndarray, scales: Sequence[int] | None = None) -> np.ndarray:

@@ -11,6 +11,8 @@ from sod_jax.imaging.reading import open_image
 JPEG_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif"}
 SUFFIXES = JPEG_SUFFIXES | {".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
 SUFFIXES |= {".heic", ".heif", ".ppm", ".pgm", ".pbm"}
+RAW_SUFFIXES = {".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef"}
+UNREAD_SUFFIXES = RAW_SUFFIXES | {".jxl", ".jp2", ".psd", ".exr"}
 CONTACT_SHEET = "contact-sheet.png"  # `sod check .` leaves it among the files
 
 
@@ -51,12 +53,13 @@ def find_images(
         elif (
             (suffix := path.suffix.lower()) in SUFFIXES
             or suffix in also
-            or (suffix != ".npy" and _has_image_header(path))
+            or (suffix != ".npy" and has_image_header(path))
         ):
             yield path
 
 
-def _has_image_header(path: Path) -> bool:
+def has_image_header(path: Path) -> bool:
+    """Whether a file begins as an image that can be read."""
     if not os.path.isfile(path):  # noqa: PTH113
         return False
     try:

@@ -15,8 +15,9 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from sod_jax.errors import SodError, TooLargeError, first_line
-from sod_jax.imaging import depth
+from sod_jax.imaging import depth, tiff
 from sod_jax.imaging.depth import DeepImage
+from sod_jax.imaging.metadata import dpi_of, profile_of
 
 MAX_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "HEIF")
@@ -102,7 +103,7 @@ def _open_file(file: IO[bytes], cleanup: ExitStack) -> Image.Image | DeepImage:
     file.seek(0)
     if header.startswith(depth.NPY_SIGNATURE):
         return depth.open_npy(file)
-    if header.startswith(depth.TIFF_SIGNATURES) and (deep := depth.open_deep_tiff(file)):
+    if header.startswith(tiff.SIGNATURES) and (deep := tiff.open_deep_tiff(file)):
         return deep
     _register_heif()
     image = cleanup.enter_context(Image.open(file, formats=FORMATS))
@@ -138,7 +139,7 @@ def upright(image: Image.Image | DeepImage, scales: Sequence[int] | None = None)
     """Decode an open image as a viewer shows it. `scales` is as for `depth.to_8_bit`."""
     if isinstance(image, DeepImage):
         decoded = turn(image.to_pillow(scales), image.orientation)
-        decoded.info["icc_profile"] = image.profile
+        decoded.info |= {"icc_profile": image.profile, "dpi": image.dpi}
         return decoded
     image.load()  # first, because loading turns a TIFF and clears its tag
     return turn(image, orientation_of(image))
@@ -179,7 +180,7 @@ def read_photo(source: Source) -> Image.Image:
     """An upright 8-bit image in mode L, LA, RGB or RGBA, with its colour profile and its DPI."""
     with open_image(source) as image, one_at_a_time_if_large(image.size):
         photo = upright(image)
-        profile, dpi = photo.info.get("icc_profile"), photo.info.get("dpi")
+        profile, dpi = profile_of(photo), dpi_of(photo)
         if dpi and orientation_of(image) > 4:
             dpi = dpi[::-1]
         if has_deep_values(photo):

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from sod_jax.errors import SodError, some_of
-from sod_jax.imaging.finding import find_images, is_clutter
+from sod_jax.imaging.finding import UNREAD_SUFFIXES, find_images, has_image_header, is_clutter
 from sod_jax.imaging.reading import Record
 from sod_jax.outputs.file_types import PNG, FileType, require_alpha
 from sod_jax.outputs.guard import Guard, Verdict
@@ -103,7 +103,14 @@ def _gather(inputs: Sequence[Path], out: Path) -> Names:
 
 def _sources_in(folder: Path, out: Path) -> list[Path]:
     """Earlier outputs are no inputs, unless the input is a folder of nothing else."""
-    found = list(find_images(folder, also=VIDEO_SUFFIXES))
+    found = list(find_images(folder, also={*VIDEO_SUFFIXES, *UNREAD_SUFFIXES}))
+    unread = {x for x in found if x.suffix.lower() in UNREAD_SUFFIXES and not has_image_header(x)}
+    if unread:
+        logger.warning(
+            "passing over %d photo(s) in a format that sod does not read: %s",
+            *(len(unread), some_of(sorted(unread), 3)),
+        )
+        found = [path for path in found if path not in unread]
     videos = {path for path in found if path.suffix.lower() in VIDEO_SUFFIXES}
     if videos and len(videos) < len(found) and not find_spec("av"):
         logger.warning(

@@ -1,0 +1,42 @@
+"""A photo's resolution and colour profile, wherever its format keeps them."""
+
+import struct
+from typing import Any
+
+from PIL import ExifTags, Image
+
+_UNITS_IN_AN_INCH = {2: 1, 3: 2.54}  # by TIFF's codes for inches and centimetres
+_WIDE_GAMUTS: dict[int, Any] = {9: "rec2020", 12: "displayp3"}  # by the codes of ITU-T H.273
+_HIGH_RANGE_CURVES = (16, 18)  # PQ and HLG, which those profiles do not describe
+
+
+def to_dpi(across: float, down: float, unit: int) -> tuple[float, float] | None:
+    """A resolution as TIFF and EXIF state it, if it has a unit."""
+    scale = _UNITS_IN_AN_INCH.get(unit)
+    return (float(across) * scale, float(down) * scale) if scale else None
+
+
+def dpi_of(image: Image.Image) -> tuple[float, float] | None:
+    """Pillow's own finding, or else that of the EXIF tags."""
+    if "dpi" in image.info:
+        return image.info["dpi"]
+    tags, names = Image.Exif(), ExifTags.Base
+    try:
+        # Not `getexif`, which would leave the old orientation on a photo that is already upright.
+        tags.load(image.info.get("exif") or b"")
+        unit = tags.get(names.ResolutionUnit, 2)
+        return to_dpi(tags[names.XResolution], tags[names.YResolution], unit)
+    except (KeyError, TypeError, ValueError, SyntaxError, struct.error):  # absent or damaged
+        return None
+
+
+def profile_of(image: Image.Image) -> bytes | None:
+    """The ICC profile that a file holds, or that of the colour space which a HEIC file names."""
+    named = image.info.get("nclx_profile", {})
+    gamut = _WIDE_GAMUTS.get(named.get("color_primaries"))
+    is_described = gamut and named["transfer_characteristics"] not in _HIGH_RANGE_CURVES
+    if image.info.get("icc_profile") or not is_described or image.mode not in ("RGB", "RGBA"):
+        return image.info.get("icc_profile")
+    from imagecodecs import cms_profile
+
+    return cms_profile(gamut)
