@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import shutil
 import subprocess
@@ -10,12 +11,14 @@ import pytest
 
 import sod_jax
 from sod_jax.evaluation.results import fold_seeds
+from sod_jax.evaluation.storing import read_results, to_json
+from sod_jax.outputs.stamps import write_json
 from sod_jax.reporting.gallery import most_disputed
 from sod_jax.reporting.markup import as_csv, as_latex, as_markdown
-from sod_jax.reporting.plots import scores_by_size
+from sod_jax.reporting.plots import plot_training, scores_by_size
 from sod_jax.reporting.published import published_scores
 from sod_jax.reporting.tables import make_table
-from tests.helpers import pixels, random_variables, save, sod, write_dataset
+from tests.helpers import pixels, quick_arguments, random_variables, save, sod, write_dataset
 
 METHOD = "=1+1 <img src=x onerror=alert(1)> $a_b$ & 50% | #1"
 
@@ -252,6 +255,44 @@ def test_saved_results_merge_into_the_report_of_one_evaluation(trained_run):
     assert "other masks of set" in sod("report", "0.json", "2.json", "--out=other", code=1)
     Path("2.json").write_text(Path("1.json").read_text().replace("above 128", "above 0"))
     assert "another protocol" in sod("report", "0.json", "2.json", "--out=other", code=1)
+
+
+def test_only_seeds_of_one_experiment_fold_across_files(result):
+    def write(seed, rate):
+        provenance = {"recipe": {"seed": seed, "optimizer": {"rate": rate}}}
+        run = replace(result, model=f"run, seed={seed}", group="run", provenance=provenance)
+        write_json(Path(f"{seed}.json"), to_json([run]))
+        return f"{seed}.json"
+
+    assert "over 2 seeds" in sod("report", write(0, 0.1), write(1, 0.1), "--out=out")
+    assert "differ in optimizer" in sod("report", "0.json", write(2, 0.5), "--out=out", code=1)
+    assert "seeds" not in sod("report", "0.json", "fast=2.json", "--out=out")
+
+
+def test_a_report_without_pictures_leaves_none_of_other_methods():
+    write_dataset("set")
+    sod("evaluate", "--model=center", "--data=set", "--report=out")
+    sod("evaluate", "--model=other=center", "--data=set", "--json=other.json")
+    sod("report", "other.json", "--out=out")
+    assert not list(Path("out").glob("*-comparison.*"))
+
+
+def test_a_runs_record_and_scores_do_not_replace_each_other(trained_run):
+    record = Path(shutil.copytree(trained_run, "run"), "results.json")
+    scoring = ("evaluate", "--model=center", "--data=scenes:2")
+    for output in ("--report=run", f"--json={record}"):
+        assert "record of its training" in sod(*scoring, output, code=1)
+    sod(*scoring, f"--json={record}", "--overwrite")
+    assert "is kept" in sod(*quick_arguments(), "--out=run")
+    assert read_results(record)[0].model == "center"
+
+
+def test_a_lone_validation_shows_in_the_training_figure():
+    figure = plot_training({"run": [[{"step": 1, "validation/s_measure": 0.5}]]})["png"]
+    panel = pixels(io.BytesIO(figure))[..., :3].astype(int)
+    height, width, _ = panel.shape
+    middle = panel[height // 4 : -height // 4, width // 4 : -width // 4]
+    assert (middle[..., 2] - middle[..., 0] > 100).any()  # the first line's blue
 
 
 @pytest.mark.parametrize("name", ["=1", "+1", "-1", "@a", " =1"])

@@ -133,21 +133,23 @@ def report(
 
     A PATH is a --json file, a report's folder, or a run folder, which adds its training curves.
     """
-    from sod_jax.evaluation.storing import merge, read_results, relabel
+    from sod_jax.evaluation.storing import merge, read_results, relabel, require_same_experiments
     from sod_jax.metrics.catalogue import select_metrics
     from sod_jax.outputs.guard import Guard
     from sod_jax.reporting.histories import LOG, read_log
     from sod_jax.reporting.markup import as_text
     from sod_jax.reporting.report import Report, write_report, write_training_curves
 
-    results, logs, files = [], {}, []
+    saved, logs, files = [], {}, []
     for name, place in map(split_label, inputs):
         path = Path(place).expanduser()
         files += [path, path / "results.json"]
         if (path / LOG).exists():
             logs[name or place] = [read_log(path)]
         else:
-            results += relabel(read_results(path), name)
+            saved.append(relabel(read_results(path), name))
+    require_same_experiments(saved)
+    results = list(chain.from_iterable(saved))
     guard = Guard(files, overwrite=overwrite)
     if not results:
         write_training_curves(out, logs, guard)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sod_jax.errors import SodError, first_line
+from sod_jax.errors import SodError, first_line, some_of
 from sod_jax.evaluation.results import PROTOCOL, Result, differences
 from sod_jax.metrics.catalogue import METRICS
 from sod_jax.text import read_text
@@ -18,6 +18,7 @@ from sod_jax.text import read_text
 FORMAT_VERSION = 1
 _FIRST = ("model", "dataset", "images", "empty_masks", "resized_maps")
 _LAST = ("provenance", "inference", "cost", "group", "masks_digest")
+_SOURCES = ("data", "init", "pretrained", "teacher", "unlabelled", "variant_file")
 _ARRAYS = ("curves", "per_image", "resampled")
 
 
@@ -88,6 +89,32 @@ def merge(results: Iterable[Result]) -> list[Result]:
         earlier = merged.setdefault((result.model, result.dataset), result)
         merged[result.model, result.dataset] = _combine(earlier, result)
     return list(merged.values())
+
+
+def require_same_experiments(files: Iterable[Sequence[Result]]) -> None:
+    """Refuse runs from several files that would fold as seeds, but differ in more than that."""
+    earlier: dict[str, dict[str, Any]] = {}
+    for results in files:
+        experiments = {x.group: _experiment(x) for x in results if x.group}
+        for group, own in experiments.items():
+            first = earlier.setdefault(group, own)
+            if differing := [key for key in own if first.get(key, own[key]) != own[key]]:
+                raise SodError(
+                    f"the runs called {group} differ in {some_of(differing)}, so they are no seeds "
+                    "of one experiment; tell them apart by giving the files as NAME=FILE"
+                )
+
+
+def _experiment(result: Result) -> dict[str, Any]:
+    from sod_jax.config import CHANGING_NO_WEIGHT
+
+    recipe = result.provenance.get("recipe", {})
+    return {
+        **{key: x for key, x in recipe.items() if key not in ("seed", *CHANGING_NO_WEIGHT)},
+        **{key: result.provenance.get(key) for key in (*_SOURCES, "training_pairs")},
+        "size": result.inference.get("size"),
+        "parameters": result.cost.get("parameters"),
+    }
 
 
 def _combine(first: Result, second: Result) -> Result:

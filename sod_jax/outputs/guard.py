@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sod_jax.errors import SodError
-from sod_jax.outputs.stamps import Stamp, read_stamp
+from sod_jax.outputs.stamps import RUN_RECORD, Stamp, read_stamp
 
 
 class Verdict(Enum):
@@ -19,6 +19,7 @@ class Verdict(Enum):
     NOT_A_FILE = "is not a regular file; name a file to write"
     NOT_FRAMES = "is not a folder of frames alone, so it is never replaced; name another output"
     FOREIGN = "was edited, or sod did not write it; pass --overwrite to replace it"
+    RUN_RECORD = "is a run's record of its training; name another output"
     OTHER = "was made for another photo, format or model; pass --overwrite to replace it"
 
 
@@ -46,6 +47,8 @@ class Guard:
         found = read_stamp(path)
         if found is None:
             return Verdict.FOREIGN
+        if found == RUN_RECORD:
+            return Verdict.RUN_RECORD
         if found.subject not in (stamp.subject, *aliases):
             return Verdict.OTHER
         return Verdict.CURRENT if stamp.recipe and found == stamp else Verdict.FREE

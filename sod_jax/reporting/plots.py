@@ -71,8 +71,10 @@ def plot_training(runs: Mapping[str, Sequence[Log]]) -> Files:
         for number, (name, logs) in enumerate(runs.items()):
             for log in logs:
                 points = np.reshape([(row["step"], row[key]) for row in log if key in row], (-1, 2))
-                style = _STYLES[number // 10 % 4] + ("." if len(points) < 20 else "")
-                [lines[name]] = axes.plot(*points.T, style, color=f"C{number}", linewidth=1)
+                style, marker = _STYLES[number // 10 % 4], "." if len(points) < 20 else ""
+                [lines[name]] = axes.plot(
+                    *points.T, linestyle=style, marker=marker, color=f"C{number}", linewidth=1
+                )
         axes.set(xlabel="Step", ylabel=panels[key])
         axes.grid(alpha=0.3)
         _legend(axes, list(lines.values()), lines)

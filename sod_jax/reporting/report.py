@@ -12,7 +12,7 @@ from sod_jax.evaluation.results import PROTOCOL, Result, fold_seeds
 from sod_jax.evaluation.storing import to_json
 from sod_jax.metrics.catalogue import METRICS, SHOWN_BY_DEFAULT, select_metrics
 from sod_jax.outputs.guard import Guard
-from sod_jax.outputs.stamps import RESULTS, encode_json, write_with_manifest
+from sod_jax.outputs.stamps import RESULTS, encode_json, read_stamp, write_with_manifest
 from sod_jax.reporting import plots
 from sod_jax.reporting.gallery import Gallery
 from sod_jax.reporting.markup import as_csv, as_latex, as_markdown
@@ -124,6 +124,10 @@ def write_report(folder: Path, report: Report, guard: Guard) -> None:
     write_with_manifest(
         folder, files | {name: x.encode(errors="replace") for name, x in texts.items()}
     )
+    # A report without pictures must not leave an earlier one's beside its tables.
+    for name in (f"{stem}-comparison.{x}" for stem in stems.values() for x in ("png", "pdf")):
+        if name not in files and read_stamp(folder / name) == RESULTS:
+            (folder / name).unlink()
 
 
 def write_training_curves(

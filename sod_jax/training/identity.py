@@ -15,7 +15,7 @@ import gcpa_jax
 from gcpa_jax.optimizers import peak_rates
 from gcpa_jax.recipe import Recipe
 from gcpa_jax.step import StepOptions
-from sod_jax.config import Config
+from sod_jax.config import CHANGING_NO_WEIGHT, Config
 from sod_jax.errors import SodError
 from sod_jax.models.checkpoints import Checkpoint
 from sod_jax.models.variants import Variant, computes_the_same, variant_label
@@ -31,7 +31,7 @@ _CODE = ("network code", "loss code", "augmentation code", "optimiser code")
 # Paths and a variant are judged by their content instead, and the rest changes no weight.
 _BY_CONTENT = ("data", "init", "pretrained", "variant", "teacher", "unlabelled")
 _IGNORED: dict[str, Any] = {
-    **dict.fromkeys((*_BY_CONTENT, "name", "log_every", "checkpoint_every", "recompute"), True),
+    **dict.fromkeys((*_BY_CONTENT, *CHANGING_NO_WEIGHT), True),
     "validation": {"data", "every"},
 }
 

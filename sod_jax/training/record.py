@@ -9,7 +9,7 @@ import jax
 from sod_jax.config import Config, dump_config
 from sod_jax.models.variants import Variant, variant_label
 from sod_jax.models.weights import Weights
-from sod_jax.outputs.stamps import write_json
+from sod_jax.outputs.stamps import RUN_RECORD, write_json
 from sod_jax.outputs.writing import write_bytes
 from sod_jax.runtime import describe_hardware
 from sod_jax.training.cluster import is_leader
@@ -85,7 +85,11 @@ def announce(
 def conclude(run: Path, weights: Weights, status: str) -> None:
     """Write `results.json`, and say how the run ended."""
     if is_leader():
-        write_json(run / "results.json", {**weights.provenance, "weights": "final"})
+        path = run / "results.json"
+        if path.is_file() and b'"protocol":' in path.read_bytes():
+            logger.warning("%s is kept, since it holds the scores of an evaluation", path)
+        else:
+            write_json(path, {**weights.provenance, "weights": "final"}, RUN_RECORD)
         scores = weights.provenance.get("validation")
         logger.info(
             "%s %s%s", run, status, f"; validation: {format_scores(scores)}" if scores else ""
