@@ -3,10 +3,10 @@
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from sod_jax.config import dump_config, load_config
+from sod_jax.config import Config, dump_config, load_config
 from sod_jax.data.changes import stamp_of, stamps_of
 from sod_jax.data.dataset import Dataset
 from sod_jax.errors import SodError
@@ -38,6 +38,7 @@ class Sweep:
     test_sets: Sequence[Dataset]
     scoring: tuple[str, ...]  # further arguments of `sod evaluate`
     overwrite: bool
+    data_digests: dict[str, str] = field(default_factory=dict)  # each takes seconds on DUTS
 
     def folder_of(self, combination: Combination) -> Path:
         return self.out / "runs" / combination.folder
@@ -104,15 +105,25 @@ def _digest_inputs(sweep: Sweep, combination: Combination) -> str:
     """If any of these changes, `sod train` gets to say whether the run is still the same."""
     config = load_config(combination.config, combination.overrides)
     config = with_arguments(config, sweep.data, sweep.init)
+    data = digest(
+        config.data, asdict(config.data_options), config.validation.data, config.unlabelled
+    )
+    if data not in sweep.data_digests:
+        sweep.data_digests[data] = _digest_data(config, sweep.test_sets)
+    models = filter(Path.is_file, files_of(config.init, config.pretrained, config.teacher))
+    return digest(
+        dump_config(config),
+        sweep.data_digests[data],
+        list(map(stamp_of, sorted(models))),
+        [combination.variant, sweep.scoring],
+    )
+
+
+def _digest_data(config: Config, test_sets: Sequence[Dataset]) -> str:
     try:
         sources = open_sources(config)
     except SodError:  # `sod train` will say why, and the other runs go on
         return "unreadable"
-    datasets = [*sources.datasets, *filter(None, sources.validation), *sweep.test_sets]
-    models = filter(Path.is_file, files_of(config.init, config.pretrained, config.teacher))
-    return digest(
-        dump_config(config),
-        [(dataset.name, stamps_of(dataset)) for dataset in datasets],
-        [stamp_of(path) for path in (*sources.unlabelled, *sorted(models))],
-        [combination.variant, sweep.scoring],
-    )
+    datasets = [*sources.datasets, *filter(None, sources.validation), *test_sets]
+    stamps = [(dataset.name, stamps_of(dataset)) for dataset in datasets]
+    return digest(stamps, list(map(stamp_of, sources.unlabelled)))
