@@ -107,3 +107,12 @@ def test_class_numbers_in_other_forms(form):
     for index, disc in enumerate(DISCS if form == "16-bit" else ()):
         save(np.uint16(disc + 65535 * outline(disc)), f"set/masks/{index}.png")
     assert_all_three_refuse("class numbers")
+
+
+def test_another_sets_labels_do_not_select_the_fringe_of_soft_masks():
+    write([cv2.GaussianBlur(np.uint8(disc) * 255, (0, 0), 1.5) for disc in DISCS])
+    with pytest.raises(sod_jax.SodError, match="only catch their edge"):
+        error_of_perfect_maps("1,8,15")
+    assert error_of_perfect_maps("255") < 0.1
+    write([outline(disc) + 255 * disc for disc in DISCS])  # a thin class, beside an area to ignore
+    assert error_of_perfect_maps("1") > 0.1

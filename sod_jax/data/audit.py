@@ -7,7 +7,7 @@ import numpy as np
 
 from sod_jax.errors import SodError, some_of
 from sod_jax.imaging import shades
-from sod_jax.imaging.masks import ASK_FOR_LABELS, ASSUMED_UPRIGHT, RESCALED, ZERO_ONE, Mask
+from sod_jax.imaging.masks import ASK_FOR_LABELS, ASSUMED_UPRIGHT, FRINGE, RESCALED, ZERO_ONE, Mask
 from sod_jax.levels import THRESHOLD
 
 logger = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ INVERTED = "look inverted, with foreground all around the border"
 SHADED = "are shaded like a photo"
 DROPPED = "lose a flat region, at or below 128, to the threshold"
 OUTLINED = "look like class numbers beside an outline to ignore"
-_WORTH_A_WARNING = (FAINT, INVERTED, DROPPED, RESCALED, ASSUMED_UPRIGHT)
+_WORTH_A_WARNING = (FAINT, INVERTED, DROPPED, FRINGE, RESCALED, ASSUMED_UPRIGHT)
 _CLASS_NUMBERS = 20  # graded benchmarks have no level this low, and PASCAL VOC no class above it
 
 
@@ -105,6 +105,11 @@ class MaskAudit:
             return (
                 f"with --foreground any, {subject} are foreground all around the border, so their "
                 "background is not 0 or black; give --foreground the object's own number or colour"
+            )
+        if subject := most(FRINGE):
+            return (
+                f"{subject} {FRINGE}; --foreground applies to every set of a command, so "
+                "leave it out for this one, or save the others' masks in black and white"
             )
         if self.foreground:  # the user has settled what follows
             return None

@@ -26,6 +26,7 @@ ASK_FOR_LABELS = (
 BRIGHT, DARK = "bright", "dark"  # keep a mask's soft values, and settle which way up they are
 
 ZERO_ONE = "of 0 and 1"  # a kind of mask
+FRINGE = "are soft, and the labels set as foreground only catch their edge"
 RESCALED = "are a scaled copy of their photo's shape"
 ASSUMED_UPRIGHT = "fit their EXIF-rotated photo both ways, and are taken to match it as displayed"
 
@@ -57,9 +58,9 @@ def read_mask(source: Source, *, photo: Source | None = None, labels: str | None
         has_own_orientation = orientation_of(opened) > 1
         if labels in (None, BRIGHT, DARK):
             values, kind = _interpret(upright(opened, MASK_SCALES), lossy, labels)
+            mask = Mask(values, kind, lossy)
         else:
-            values, kind = _select(upright(opened, MASK_SCALES), lossy, str(labels))
-    mask = Mask(values, kind, lossy)
+            mask = _select(upright(opened, MASK_SCALES), lossy, str(labels))
     return mask if photo is None else align(mask, source, photo, has_own_orientation)
 
 
@@ -106,12 +107,13 @@ def _grey(stored: np.ndarray, *, invert: bool) -> tuple[np.ndarray, str]:
     )
 
 
-def _select(image: Image.Image, lossy: bool, labels: str) -> tuple[np.ndarray, str]:
+def _select(image: Image.Image, lossy: bool, labels: str) -> Mask:
     if labels == "alpha":
         if not image.has_transparency_data:
             raise ValueError("the foreground is set to 'alpha', but this mask has none")
         alpha = np.asarray(image.convert("RGBA").getchannel("A"))
-        return np.rint(alpha * (255 / max(int(alpha.max()), 1))).astype(np.uint8), "alpha"
+        stretched = np.rint(alpha * (255 / max(int(alpha.max()), 1)))
+        return Mask(stretched.astype(np.uint8), "alpha", lossy)
     rgba = np.asarray(image.convert("RGBA"))
     colours = rgba[..., :3].astype(np.int16)
     indexed = len(image.getbands()) == 1
@@ -129,7 +131,15 @@ def _select(image: Image.Image, lossy: bool, labels: str) -> tuple[np.ndarray, s
             chosen |= np.abs(numbers - int(label)) <= slack
         else:
             chosen |= np.abs(colours - ImageColor.getrgb(label)[:3]).max(-1) <= slack
-    return (chosen & (rgba[..., 3] > 0)) * np.uint8(255), "labels"
+    notes = (FRINGE,) if _is_a_fringe(chosen, numbers) else ()
+    return Mask((chosen & (rgba[..., 3] > 0)) * np.uint8(255), "labels", lossy, notes)
+
+
+def _is_a_fringe(chosen: np.ndarray, numbers: np.ndarray) -> bool:
+    """Class numbers stay far below 255, whereas a soft edge passes through every level."""
+    count, is_soft = chosen.sum(), ((numbers > 200) & (numbers < 255)).any()
+    is_beside_an_object = is_soft and (~chosen & (numbers > 200)).sum() > count
+    return bool(is_beside_an_object and shades.interior(chosen, 3).sum() < 0.3 * count)
 
 
 def align(mask: Mask, source: object, photo: Source, has_own_orientation: bool = False) -> Mask:
