@@ -213,3 +213,41 @@ def test_a_line_selects_all_its_names_and_no_labels():
     path.write_text("4, 99")
     with pytest.raises(SodError, match="'99'"):
         open_dataset("set")
+
+
+@pytest.mark.parametrize(
+    "text", [",image\n0,4.jpg\n1,5.jpg", "id,image\n0,images/4.jpg,masks/4.png", "0 4.png\n1 5.png"]
+)
+def test_row_numbers_are_not_taken_for_names(text):
+    listed = write_dataset("set", 6) / "chosen.csv"
+    listed.write_text(text)
+    with pytest.raises(SodError, match="row numbers"):
+        open_dataset(listed)
+    listed.write_text("4,images/4.jpg,0.5\n5,images/5.jpg,1.5")
+    assert stems(open_dataset(listed)) == "45"
+
+
+def test_a_fold_is_judged_apart_from_the_others():
+    write_dataset("set", 4)
+    for fold, halves in (("a", ("0 1", "2 3")), ("b", ("2 3", "0 1"))):
+        Path("set", fold).mkdir()
+        for split, names in zip(("train", "val"), halves, strict=True):
+            Path("set", fold, f"{split}.txt").write_text(names)
+    assert [stems(open_dataset(f"set/{x}/train.txt")) for x in "ab"] == ["01", "23"]
+    with pytest.raises(SodError, match="separate folds"):
+        open_dataset("set")
+    Path("set/a/val.txt").write_text("1 2")
+    with pytest.raises(SodError, match="overlap in 1 pair"):
+        open_dataset("set/a/train.txt")
+
+
+def test_lists_that_are_not_read_are_named(caplog):
+    (write_dataset("set", 3) / "ImageSets/480p").mkdir(parents=True)
+    Path("set/ImageSets/480p/val.txt").write_text("2")
+    assert stems(open_dataset("set")) == "012"
+    assert "val.txt" in caplog.text
+
+
+def test_a_split_that_is_named_in_two_ways_is_scored_once():
+    (write_dataset("set", 3) / "test.txt").write_text("1 2")
+    assert [x.dataset for x in sod_jax.evaluate("center", ["set", "set/test.txt"])] == ["set/test"]

@@ -1,6 +1,7 @@
 """A folder, or one of its splits, as a dataset."""
 
 import logging
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -66,6 +67,8 @@ def open_folder(
         return folder.dataset(folder.splits[asked], asked, need_photos)
 
     folder = scan(path, options)
+    if not folder.splits:
+        _name_unread_lists(path)
     if purpose == "all" or not folder.splits:
         # Competitions publish their test photos without masks.
         test = folder.splits.get("test", set())
@@ -86,15 +89,19 @@ def open_folder(
     )
 
 
-def scan(path: Path, options: DataOptions, *, read_lists: bool = True) -> Folder:
-    """Find a folder's files and splits. A list has the last word over a folder's name."""
+def scan(path: Path, options: DataOptions, *, lists_in: Container[Path] | None = None) -> Folder:
+    """Find a folder's files and splits. A list has the last word over a folder's name.
+
+    `lists_in` are the folders, resolved, whose lists count; all do by default.
+    """
     if not path.is_dir():
         raise SodError(f"dataset {path} is not a folder")
     files, depth = find_files(path, options.targets), len(path.parts)
     if not files.masks:
         raise SodError(f"found no masks in {path}; {_LAYOUTS}")
     texts = lists.find_lists(path, {file.parts[depth] for file in files.paths()})
-    listed = lists.read_splits(texts, _spellings(files)) if read_lists and texts else {}
+    counted = [x for x in texts if lists_in is None or x.parent.resolve() in lists_in]
+    listed = lists.read_splits(counted, _spellings(files)) if counted else {}
     in_a_list = set[str]().union(*listed.values())
     members = {split: names - in_a_list for split, names in split_by_folders(files.names).items()}
     members = {split: names for split, names in (members | listed).items() if names}
@@ -103,12 +110,23 @@ def scan(path: Path, options: DataOptions, *, read_lists: bool = True) -> Folder
     return Folder(path, options, files, members, texts)
 
 
+def _name_unread_lists(path: Path) -> None:
+    """DAVIS keeps several sets of splits, by year or by size, so none can be chosen for it."""
+    if unread := [x for x in sorted(path.glob("ImageSets/*/*.txt")) if split_named(x.stem)]:
+        logger.warning(
+            "all of %s is used; for one split, name its list as the dataset: %s",
+            *(path, some_of(unread, 3)),
+        )
+
+
 def _open_list(path: Path, options: DataOptions, need_photos: bool | None) -> Dataset:
     """A list lies in its dataset's folder, or one or two folders down."""
     above = [path.parent, *path.absolute().parents[1:3]]
     root = next((x for x in above if any(find_images(x))), path.parent)
     is_a_split = path.stem.lower() in ("train", "val", "test")
-    folder = scan(root, options, read_lists=is_a_split)
+    # The lists of other folders may be other folds, which overlap this one on purpose.
+    related = (root.resolve(), path.parent.resolve()) if is_a_split else ()
+    folder = scan(root, options, lists_in=related)
     names = lists.read_list(path, _spellings(folder.files))
     dataset = replace(folder, lists=[*folder.lists, path]).dataset(names, path.stem, need_photos)
     return replace(dataset, origin=str(path.parent.resolve() / path.name))

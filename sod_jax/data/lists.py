@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from sod_jax.data.layouts import subfolders_of
 from sod_jax.data.splits import Split, split_named
 from sod_jax.errors import SodError, some_of
-from sod_jax.imaging.finding import normal_form
+from sod_jax.imaging import finding
 from sod_jax.text import read_text
 
 SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv")
@@ -47,7 +47,8 @@ def read_splits(lists: Iterable[Path], known: Known) -> dict[Split, set[str]]:
         if shared := sorted(members[split] & members.get("train", set())):
             raise SodError(
                 f"{found['train'][0]} and {some_of([x.name for x in found[split]])} overlap in "
-                f"{len(shared)} pair(s) ({some_of(shared)}); remove them from one of the lists"
+                f"{len(shared)} pair(s) ({some_of(shared)}); remove them from one of the lists, "
+                "or if these are separate folds, name one list as the dataset"
             )
     return members
 
@@ -57,8 +58,12 @@ def read_list(path: Path, known: Known) -> set[str]:
     listed, unknown, rows = set(), [], _rows(path, known)
     for number, entries in rows.items():
         names = [_match(entry, known) for entry in entries]
-        if len(rows) > 1 and len(set(names) - {None}) > 1:
-            raise SodError(f"line {number} of {path} names several pairs; put one on each line")
+        is_a_table = len(rows) > 1 or len({PurePosixPath(x).suffix for x in entries}) > 1
+        if is_a_table and len(set(names) - {None}) > 1:
+            raise SodError(
+                f"line {number} of {path} names several pairs; "
+                "put one on each line, with no column of row numbers"
+            )
         for entry, name in list(zip(entries, names, strict=True))[: 1 if len(rows) > 1 else None]:
             if name is None:
                 unknown.append(f"{entry!r} (line {number})")
@@ -78,7 +83,7 @@ def _starts_as_a_list(path: Path, known: Known) -> bool:
 def _rows(path: Path, known: Known) -> dict[int, list[str]]:
     """Each line's entries, by its number, without comments and a heading."""
     rows: dict[int, list[str]] = {}
-    for number, line in enumerate(normal_form(read_text(path)).splitlines(), 1):
+    for number, line in enumerate(finding.normal_form(read_text(path)).splitlines(), 1):
         entries = _entries(line.strip().replace("\\", "/"), known)
         is_remark = entries[0].startswith("#") or (not rows and _HEADING.fullmatch(entries[0]))
         if entries[0] and (_match(entries[0], known) or not is_remark):
@@ -93,7 +98,13 @@ def _entries(line: str, known: Known) -> list[str]:
     if is_one_name or not columns or (not _match(columns[0], known) and _match(line, known)):
         return [line]
     forms = [(PurePosixPath(x).parent, PurePosixPath(x).suffix) for x in columns]
-    return [column for column, form in zip(columns, forms, strict=True) if form == forms[0]]
+    # A bare first column may only number the rows, and a picture's name must then agree with it.
+    pictures = finding.SUFFIXES if forms[0] == (PurePosixPath(), "") else ()
+    return [
+        column
+        for column, form in zip(columns, forms, strict=True)
+        if form == forms[0] or (form[1].lower() in pictures and _match(column, known))
+    ]
 
 
 def _match(entry: str, known: Known) -> str | None:

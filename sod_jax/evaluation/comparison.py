@@ -162,7 +162,9 @@ def open_test_sets(
     opened = {}
     for name, place in map(_labelled, data):
         dataset = open_dataset(place, options, need_photos=need_photos)
-        opened[dataset.origin, name or dataset.name] = replace(dataset, name=name or dataset.name)
+        dataset = replace(dataset, name=name or dataset.name)
+        members = tuple(pair.name for pair in dataset.pairs)
+        opened[dataset.place or dataset.origin, dataset.name, members] = dataset
     datasets, depth = list(opened.values()), 1
     while clashing := {k for k, n in Counter(x.name for x in datasets).items() if n > 1}:
         depth += 1
