@@ -12,7 +12,7 @@ from sod_jax.data.opening import open_dataset
 from sod_jax.data.scenes import draw_scene
 from sod_jax.data.splits import split_named
 from sod_jax.training.feeding import open_sources, prepare_data
-from tests.helpers import quick_config, save, sod, write_dataset
+from tests.helpers import pixels, quick_config, save, sod, write_dataset
 
 MEMBERS = {"train": "012", "val": "3", "test": "45"}
 
@@ -251,3 +251,13 @@ def test_lists_that_are_not_read_are_named(caplog):
 def test_a_split_that_is_named_in_two_ways_is_scored_once():
     (write_dataset("set", 3) / "test.txt").write_text("1 2")
     assert [x.dataset for x in sod_jax.evaluate("center", ["set", "set/test.txt"])] == ["set/test"]
+
+
+def test_check_judges_the_splits_as_training_does():
+    write_dataset("set", 5)
+    Path("set/train.txt").write_text("0 1 2")
+    Path("set/val.txt").write_text("3")
+    Path("set/masks/4.png").unlink()
+    assert "4 pairs" in sod("check", "set")
+    save(255 - pixels("set/masks/3.png"), "set/masks/3.png")
+    assert "the val split (3) look inverted" in sod("check", "set", code=1)

@@ -27,7 +27,7 @@ def check(
     """Report on the dataset DATA, and on the photos that it shares with OTHER."""
     from sod_jax.data import check as checking
     from sod_jax.data.dataset import DataOptions
-    from sod_jax.data.opening import open_dataset
+    from sod_jax.data.opening import masks_by_split, open_dataset
     from sod_jax.outputs.guard import Guard
     from sod_jax.outputs.stamps import PICTURE, write_png
 
@@ -38,7 +38,7 @@ def check(
     Guard((x for dataset in datasets for x in dataset.files()), overwrite=overwrite).require(
         sheet, PICTURE
     )
-    findings = checking.check(*datasets)
+    findings = checking.check(*datasets, splits=masks_by_split(data, datasets[0].options))
     click.echo("\n".join([*findings.lines, *findings.problems]))
     if findings.shown:
         from sod_jax.reporting.sheets import contact_sheet

@@ -1,9 +1,10 @@
 """`sod check`: what a dataset holds, and what looks wrong with it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -35,13 +36,20 @@ class _Inspection:
     area: float
 
 
-def check(dataset: Dataset, other: Dataset | None = None) -> Findings:
-    """Read every pair. With `other`, also find the photos that the two sets share."""
+def check(
+    dataset: Dataset, other: Dataset | None = None, *, splits: Mapping[str, set[Path]] | None = None
+) -> Findings:
+    """Read every pair. With `other`, also find the photos that the two sets share.
+
+    `splits` has each split's mask files, since training judges each split by itself.
+    """
     findings = Findings()
     good, audit = _inspect_all(dataset, findings)
     findings.lines.append(f"{dataset.name}: {len(dataset)} pairs, {len(good)} readable")
     if not good:
         return findings
+    if splits and not audit.problem(dataset.name):
+        findings.problems += _problems_of_splits(dataset, good, splits)
 
     widths, heights = zip(*(entry.size for entry in good), strict=True)
     kinds = Counter(entry.kind for entry in good)
@@ -78,6 +86,17 @@ def _inspect_all(dataset: Dataset, findings: Findings) -> tuple[list[_Inspection
     if problem := audit.problem(dataset.name):
         findings.problems.append(problem)
     return good, audit
+
+
+def _problems_of_splits(
+    dataset: Dataset, entries: Sequence[_Inspection], splits: Mapping[str, set[Path]]
+) -> Iterator[str]:
+    for split, masks in splits.items():
+        audit = MaskAudit(dataset.options.foreground)
+        for entry in (x for x in entries if x.pair.mask in masks):
+            audit.add(entry.pair.name, entry.remarks)
+        if problem := audit.problem(f"the {split} split"):
+            yield problem
 
 
 def _inspect(dataset: Dataset, pair: Pair) -> _Inspection | SodError:

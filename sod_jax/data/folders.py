@@ -73,6 +73,8 @@ def open_folder(
         # Competitions publish their test photos without masks.
         test = folder.splits.get("test", set())
         names = folder.files.names - (set() if test & folder.files.masks.keys() else test)
+        if folder.splits:  # PASCAL VOC has many photos that no list names and no mask marks
+            names &= set(folder.files.masks).union(*folder.splits.values())
         return folder.dataset(names, "labelled", need_photos)
     if left_out := sorted(folder.files.names.difference(*folder.splits.values())):
         logger.warning(

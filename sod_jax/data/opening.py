@@ -41,6 +41,16 @@ def open_dataset(
     return replace(dataset, options=options)
 
 
+def masks_by_split(data: str, options: DataOptions) -> dict[str, set[Path]]:
+    """The mask files of each split that a folder has."""
+    path = Path(data).expanduser()
+    if not path.is_dir():
+        return {}
+    folder = scan(path, options)
+    masks = folder.files.masks
+    return {k: {masks[x] for x in names & masks.keys()} for k, names in folder.splits.items()}
+
+
 def open_validation_split(data: str, options: DataOptions) -> Dataset | None:
     """The split that a folder itself sets aside for validation, if it has one."""
     path = Path(data).expanduser()
