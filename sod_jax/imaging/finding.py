@@ -13,6 +13,7 @@ SUFFIXES = JPEG_SUFFIXES | {".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".
 SUFFIXES |= {".heic", ".heif", ".ppm", ".pgm", ".pbm"}
 RAW_SUFFIXES = {".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef"}
 UNREAD_SUFFIXES = RAW_SUFFIXES | {".jxl", ".jp2", ".psd", ".exr"}
+UNREAD_SUFFIXES |= {".avi", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".flv"}
 CONTACT_SHEET = "contact-sheet.png"  # `sod check .` leaves it among the files
 
 

@@ -168,7 +168,7 @@ def count_pixels(source: Source) -> int:
 
 def is_animated(image: Any) -> bool:
     """Whether an open image moves. A TIFF's pages and a JPEG's further views do not."""
-    return image.format in ("GIF", "PNG", "WEBP") and getattr(image, "is_animated", False)
+    return image.format in ("GIF", "PNG", "WEBP", "AVIF") and getattr(image, "is_animated", False)
 
 
 def has_deep_values(image: Image.Image) -> bool:

@@ -107,7 +107,7 @@ def _sources_in(folder: Path, out: Path) -> list[Path]:
     unread = {x for x in found if x.suffix.lower() in UNREAD_SUFFIXES and not has_image_header(x)}
     if unread:
         logger.warning(
-            "passing over %d photo(s) in a format that sod does not read: %s",
+            "passing over %d file(s) in a format that sod does not read: %s",
             *(len(unread), some_of(sorted(unread), 3)),
         )
         found = [path for path in found if path not in unread]

@@ -1,4 +1,4 @@
-"""Animated GIF, WebP and PNG, which need no extra."""
+"""Animated GIF, WebP, PNG and AVIF, which need no extra."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -27,7 +27,9 @@ def open_animation(source: Path | Record) -> Iterator[Clip]:
     image: Any
     with open_image(source) as image:
         numbers = range(bool(image.info.get("default_image")), image.n_frames)
-        plays = image.info.get("loop", 1)
+        plays = image.info.get(
+            "loop", 0 if image.format == "AVIF" else 1
+        )  # Pillow reads no count there
         if image.format == "GIF" and image.info.get("loop"):  # it counts the repeats
             plays += 1
         is_gif = image.format == "GIF"

@@ -85,7 +85,9 @@ class _Picture:
         context.pix_fmt, stream.time_base = codec.pixel_format, clip.tick
         context.time_base, context.sample_aspect_ratio = clip.tick, clip.pixel_shape
         context.color_primaries, context.color_trc = clip.colours[:2]
-        context.colorspace, context.color_range = clip.colours[2:]
+        # ProRes has no tag for full range, so players would stretch such values again.
+        self._range = _VIDEO_RANGE if codec.name == "prores_ks" else clip.colours.range
+        context.colorspace, context.color_range = clip.colours.matrix, self._range
         if codec.name == "libx265" and muxer != "matroska":
             context.codec_tag = "hvc1"  # Apple's players open no other
 
@@ -111,7 +113,7 @@ class _Picture:
         converted = self._converter.reformat(
             source,
             format=self._pixel_format,
-            dst_color_range=colours.range or _VIDEO_RANGE,
+            dst_color_range=self._range or _VIDEO_RANGE,
             interpolation=ACCURATE,
         )
         converted.color_primaries, converted.color_trc = colours[:2]  # ProRes tags each frame
