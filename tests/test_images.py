@@ -106,6 +106,22 @@ def test_a_deep_tiffs_extra_channel_means_what_the_file_says(meaning, planar):
     assert_array_equal(read_photo("a.tif"), expected)
 
 
+@pytest.mark.parametrize(
+    ("photometric", "extras", "kept"),
+    [
+        ("rgb", [0, 0], [0, 1, 2]),
+        ("rgb", [0, 2], [0, 1, 2, 4]),
+        ("minisblack", [2, 0], [0, 1]),
+        ("minisblack", [0, 0], [0, 1, 2]),
+    ],
+)
+def test_several_extra_channels(photometric, extras, kept):
+    count = len(extras) + (3 if photometric == "rgb" else 1)
+    values = np.random.default_rng(0).integers(0, 256, (20, 30, count), np.uint16)
+    tifffile.imwrite("a.tif", values * 257, photometric=photometric, extrasamples=extras)
+    assert_array_equal(read_photo("a.tif"), values[..., kept])
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 def test_a_tiff_whose_white_is_zero_is_no_negative(dtype):
     stored = (255 - GREY).astype(dtype) * (np.iinfo(dtype).max // 255)

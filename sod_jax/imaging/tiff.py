@@ -24,7 +24,7 @@ def open_deep_tiff(file: IO[bytes]) -> DeepImage | None:
     is_plain = page.photometric in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
     if np.max(page.bitspersample) <= 8 or not (is_plain or page.planarconfig == 2):
         return None
-    if not is_plain or page.samplesperpixel > 4:
+    if not is_plain or page.samplesperpixel > (8 if page.photometric == PHOTOMETRIC.RGB else 4):
         raise ValueError("a TIFF of over 8 bits must be grey or RGB; convert it to one of them")
     orientation = int(page.tags.valueof("Orientation", 1))
     return DeepImage(
@@ -46,15 +46,18 @@ def _read_values(page: "TiffPage") -> np.ndarray:
         values = values / np.float32(2**page.bitspersample - 1)
     values = np.atleast_3d(np.moveaxis(values, 0, -1) if page.axes.startswith("S") else values)
     white = np.iinfo(values.dtype).max if values.dtype.kind in "iu" else 1
-    has_extra = values.shape[2] in (2, 4)
-    colours = values[..., :-1] if has_extra else values
-    meaning = page.extrasamples[-1] if has_extra and page.extrasamples else None
-    if meaning == EXTRASAMPLE.UNSPECIFIED:
-        values = colours
-    elif meaning == EXTRASAMPLE.ASSOCALPHA:
-        alpha = values[..., -1] / np.float32(white)
+    meanings = [None] * (values.shape[2] - len(page.extrasamples)) + list(page.extrasamples)
+    # GDAL saves deep RGB as grey with two unspecified channels.
+    is_rgb = page.photometric == PHOTOMETRIC.RGB or meanings[1:3] == [EXTRASAMPLE.UNSPECIFIED] * 2
+    colours = values[..., : 3 if is_rgb else 1]
+    extras = range(colours.shape[2], values.shape[2])
+    alpha = next((x for x in extras if meanings[x] != EXTRASAMPLE.UNSPECIFIED), None)
+    if alpha and meanings[alpha] == EXTRASAMPLE.ASSOCALPHA:
+        opacity = np.where(values[..., alpha] > 0, values[..., alpha] / np.float32(white), 1)
         for channel in np.moveaxis(colours, -1, 0):
-            channel[:] = np.minimum(channel / np.where(alpha > 0, alpha, 1), white)
+            channel[:] = np.minimum(channel / opacity, white)
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         np.subtract(white, colours, out=colours)
-    return values[..., 0] if values.shape[2] == 1 else values
+    if alpha:
+        return np.dstack([colours, values[..., alpha]])
+    return colours if is_rgb else colours[..., 0]
