@@ -116,6 +116,15 @@ def test_a_change_in_what_a_variant_imports_is_noticed(commands):
     assert "1 of 1 runs failed" in sod(*command, code=1)
 
 
+def test_sweeps_of_two_variants_with_one_file_name_are_no_seeds(commands):
+    for seed, slope in enumerate(("0.1", "0.1", "0.25")):
+        command = (*arguments(f"seed={seed}"), f"--out={seed}")
+        write_variant(replace=("0.1", slope))
+        sod(*command)
+    assert "over 2 seeds" in sod("report", "0", "1", "--out=same")
+    assert "starting weights or variant" in sod("report", "0", "2", "--out=mixed", code=1)
+
+
 @pytest.fixture
 def is_skipped(monkeypatch):
     """Whether a sweep keeps its one run's scores. The children only leave their files."""

@@ -15,6 +15,17 @@ from sod_jax.parallel import parallel_map
 from sod_jax.text import file_name, file_names
 
 
+def dataset_folders(datasets: Sequence[Dataset]) -> dict[str, str]:
+    """Each set's folder, by its name. One that needed a number would be read back as another's."""
+    folders = file_names(dataset.name for dataset in datasets)
+    if clashing := [name for name, folder in folders.items() if folder != file_name(name)]:
+        raise SodError(
+            f"the maps of {clashing[0]} would share a folder with another dataset's; "
+            "tell them apart by giving the sets as NAME=DATA"
+        )
+    return folders
+
+
 class MapKeeper:
     """Is called with each map that is scored. All its paths are judged when it is made."""
 
@@ -25,13 +36,7 @@ class MapKeeper:
         if not models:
             raise SodError("--save-maps saves the maps of models, and no --model is given")
         self._root, self._methods = root.expanduser(), file_names(x.name for x in models)
-        self._datasets = file_names(dataset.name for dataset in datasets)
-        # A folder that got a number would be read back as the other set's.
-        if clashing := [name for name, x in self._datasets.items() if x != file_name(name)]:
-            raise SodError(
-                f"the maps of {clashing[0]} would share a folder with another dataset's; "
-                "tell them apart by giving the sets as NAME=DATA"
-            )
+        self._datasets = dataset_folders(datasets)
         outputs = (self._output(x, d, pair) for x in models for d in datasets for pair in d.pairs)
         for _ in parallel_map(lambda output: guard.require(*output), outputs):
             pass

@@ -108,10 +108,11 @@ def require_same_experiments(files: Iterable[Sequence[Result]]) -> None:
 def _experiment(result: Result) -> dict[str, Any]:
     from sod_jax.config import CHANGING_NO_WEIGHT
 
-    recipe = result.provenance.get("recipe", {})
+    recipe, inputs = result.provenance.get("recipe", {}), result.provenance.get("inputs_digest")
     return {
         **{key: x for key, x in recipe.items() if key not in ("seed", *CHANGING_NO_WEIGHT)},
         **{key: result.provenance.get(key) for key in (*_SOURCES, "training_pairs")},
+        **({"the content of their data, starting weights or variant": inputs} if inputs else {}),
         "size": result.inference.get("size"),
         "parameters": result.cost.get("parameters"),
     }

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sod_jax.errors import SodError
-from sod_jax.outputs.stamps import RUN_RECORD, Stamp, read_stamp
+from sod_jax.outputs.stamps import RESULTS, Stamp, holds_scores, read_stamp
 
 
 class Verdict(Enum):
@@ -47,7 +47,7 @@ class Guard:
         found = read_stamp(path)
         if found is None:
             return Verdict.FOREIGN
-        if found == RUN_RECORD:
+        if found == RESULTS and path.name == "results.json" and not holds_scores(path):
             return Verdict.RUN_RECORD
         if found.subject not in (stamp.subject, *aliases):
             return Verdict.OTHER

@@ -60,7 +60,6 @@ def subject_by_path(photo: Path, output_format: str) -> str:
 
 
 RESULTS = Stamp(digest("results"))
-RUN_RECORD = Stamp(digest("run"))  # it shares its file name with a report's results
 PICTURE = Stamp()  # a contact sheet or another drawing, which any later one replaces
 
 
@@ -129,9 +128,14 @@ def encode_json(content: Mapping[str, Any]) -> bytes:
     return (json.dumps(signed, indent=2, allow_nan=False) + "\n").encode()
 
 
-def write_json(path: Path, content: Mapping[str, Any], stamp: Stamp = RESULTS) -> None:
-    """Write `encode_json`, sealed."""
-    write_sealed(path, encode_json({"seal": blank_seal(stamp), **content}))
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    """Write `encode_json`, sealed as `RESULTS`."""
+    write_sealed(path, encode_json({"seal": blank_seal(RESULTS), **content}))
+
+
+def holds_scores(path: Path) -> bool:
+    """Whether a `results.json` is an evaluation's. A run's record has the same name."""
+    return path.is_file() and b'"protocol":' in path.read_bytes()
 
 
 def write_with_manifest(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -7,6 +7,7 @@ from sod_jax.config import load_config
 from sod_jax.data.dataset import DataOptions
 from sod_jax.errors import SodError, some_of
 from sod_jax.evaluation.comparison import open_test_sets
+from sod_jax.evaluation.keeping import dataset_folders
 from sod_jax.metrics.catalogue import select_metrics
 from sod_jax.outputs.guard import Guard
 from sod_jax.outputs.stamps import RESULTS, write_with_manifest
@@ -54,6 +55,7 @@ def run_sweep(
     reading = _shared_reading(combinations)
     test_sets = open_test_sets(test, reading, need_photos=True)
     require_named(test_sets, images)
+    dataset_folders(test_sets)  # a clash should not wait for the training
     guard = Guard((x for dataset in test_sets for x in dataset.files()), overwrite=overwrite)
     flags = {
         "foreground": reading.foreground,

@@ -9,7 +9,7 @@ import jax
 from sod_jax.config import Config, dump_config
 from sod_jax.models.variants import Variant, variant_label
 from sod_jax.models.weights import Weights
-from sod_jax.outputs.stamps import RUN_RECORD, write_json
+from sod_jax.outputs.stamps import digest, digest_file, holds_scores, write_json
 from sod_jax.outputs.writing import write_bytes
 from sod_jax.runtime import describe_hardware
 from sod_jax.training.cluster import is_leader
@@ -38,7 +38,7 @@ def resolve_config(config: Config, start: StartingPoint, variant: Variant) -> Co
 
 
 def weights_template(
-    config: Config, start: StartingPoint, variant: Variant, data: TrainingData
+    config: Config, start: StartingPoint, variant: Variant, data: TrainingData, initial_weights: str
 ) -> Weights:
     """The run's weights without their variables. They travel, so they hold names and no paths."""
     sources = {**start.origin, "teacher": config.teacher, "unlabelled": config.unlabelled}
@@ -58,6 +58,9 @@ def weights_template(
         **{key: _without_folders(x) for key, x in sources.items() if x or key in start.origin},
         **({"variant_file": variant.file.name} if variant.file else {}),
         "recipe": recipe,
+        "inputs_digest": digest(
+            data.digests, initial_weights, variant.file and digest_file(variant.file)
+        ),
     }
     label = None if variant.network is None else variant_label(start.network)
     return Weights(start.model, {}, label, provenance)
@@ -86,10 +89,10 @@ def conclude(run: Path, weights: Weights, status: str) -> None:
     """Write `results.json`, and say how the run ended."""
     if is_leader():
         path = run / "results.json"
-        if path.is_file() and b'"protocol":' in path.read_bytes():
+        if holds_scores(path):
             logger.warning("%s is kept, since it holds the scores of an evaluation", path)
         else:
-            write_json(path, {**weights.provenance, "weights": "final"}, RUN_RECORD)
+            write_json(path, {**weights.provenance, "weights": "final"})
         scores = weights.provenance.get("validation")
         logger.info(
             "%s %s%s", run, status, f"; validation: {format_scores(scores)}" if scores else ""

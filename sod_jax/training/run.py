@@ -179,7 +179,9 @@ def _carry_out(plan: Plan) -> None:
     ):
         record.conclude(run, latest.weights, "is already finished")
         return
-    template = record.weights_template(config, plan.start, plan.variant, plan.data)
+    template = record.weights_template(
+        config, plan.start, plan.variant, plan.data, plan.identity["initial weights"]
+    )
     saver = Saver(run, plan.start.network, template, plan.identity, plan.progress)
     with ExitStack() as cleanup:
         with together():
