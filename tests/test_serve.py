@@ -128,6 +128,11 @@ def test_a_bad_request_gets_its_cause(client, content, query, status, cause):
     assert cause in answer.json()["detail"]
 
 
+def test_an_option_in_the_form_is_not_ignored(client):
+    answer = client.post("/predict", files={"file": CONTENT}, data={"format": "cutout"})
+    assert (answer.status_code, answer.json()["detail"][:7]) == (422, "format:")
+
+
 def test_limits_hold_before_a_body_arrives_and_without_a_length(client):
     with start_upload(client, 10**9) as connection:
         assert b" 413 " in connection.recv(99)

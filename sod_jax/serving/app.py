@@ -57,6 +57,9 @@ def create_app(models: Mapping[str, Predictor], limits: Limits) -> FastAPI:
         ] = None,
     ) -> Response:
         """The same picture as `sod predict` writes."""
+        if unknown := sorted(set(await request.form()) - {"file", "background_file"}):
+            detail = f"{unknown[0]}: the form takes only files; options go in the query"
+            return JSONResponse({"detail": detail}, 422)
         task = await run_in_threadpool(_make_task, models, limits, options, file, background_file)
         return await _unless_abandoned(request, engine.submit(task))
 
