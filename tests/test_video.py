@@ -338,7 +338,7 @@ def test_a_title_that_is_not_utf_8_does_no_harm():
 
 def test_a_full_range_video_keeps_its_colours_in_prores():
     source = make_video("in.mp4", tags={"color_range": 2})
-    sod("predict", source, "--out=out.mov", "--format=cutout", "--model=center")
+    sod("predict", source, "--out=out.mov", "--format=cutout", "--model=center", *QUICK)
     middle = np.s_[:, 16:48, 24:72]
     assert np.abs(frames_of("out.mov")[0] - frames_of(source)[0])[middle].mean() < 1.5
 
@@ -346,7 +346,7 @@ def test_a_full_range_video_keeps_its_colours_in_prores():
 def test_an_animated_avif_keeps_its_frames_and_an_avi_is_named():
     first, *others = (Image.fromarray(picture(index)) for index in range(3))
     save(first, "in/a.avif", save_all=True, append_images=others, duration=[40, 80, 120])
-    make_video("in/old.avi", "mpeg4")
+    make_video("in/old.avi")
     assert "old.avi" in sod("predict", "in", "--out=out", "--format=overlay", "--model=center")
     with Image.open("out/a.png") as written_image:
         assert [x.info["duration"] for x in ImageSequence.Iterator(written_image)] == [40, 80, 120]

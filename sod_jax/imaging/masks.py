@@ -131,7 +131,8 @@ def _select(image: Image.Image, lossy: bool, labels: str) -> Mask:
             chosen |= np.abs(numbers - int(label)) <= slack
         else:
             chosen |= np.abs(colours - ImageColor.getrgb(label)[:3]).max(-1) <= slack
-    notes = (FRINGE,) if _is_a_fringe(chosen, numbers) else ()
+    has_numbers = indexed or shades.is_grey(rgba[..., :3])
+    notes = (FRINGE,) if has_numbers and _is_a_fringe(chosen, numbers) else ()
     return Mask((chosen & (rgba[..., 3] > 0)) * np.uint8(255), "labels", lossy, notes)
 
 
@@ -156,4 +157,4 @@ def align(mask: Mask, source: object, photo: Source, has_own_orientation: bool =
         orientation > 4 and same_shape((height, width), size)
     )
     notes = [ASSUMED_UPRIGHT] * fits_as_stored + [RESCALED] * ((width, height) != size)
-    return replace(mask, values=values, notes=tuple(notes))
+    return replace(mask, values=values, notes=(*mask.notes, *notes))
