@@ -27,9 +27,8 @@ def open_animation(source: Path | Record) -> Iterator[Clip]:
     image: Any
     with open_image(source) as image:
         numbers = range(bool(image.info.get("default_image")), image.n_frames)
-        plays = image.info.get(
-            "loop", 0 if image.format == "AVIF" else 1
-        )  # Pillow reads no count there
+        # Pillow does not read an AVIF's count, and most of them loop.
+        plays = image.info.get("loop", 0 if image.format == "AVIF" else 1)
         if image.format == "GIF" and image.info.get("loop"):  # it counts the repeats
             plays += 1
         is_gif = image.format == "GIF"
