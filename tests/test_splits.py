@@ -227,6 +227,13 @@ def test_row_numbers_are_not_taken_for_names(text):
     assert stems(open_dataset(listed)) == "45"
 
 
+def test_a_list_on_one_line_may_mix_extensions():
+    listed = write_dataset("set", 3) / "chosen.txt"
+    save(pixels("set/images/1.jpg"), "set/images/1.png").with_suffix(".jpg").unlink()
+    listed.write_text("0.jpg 1.png 2.jpg")
+    assert stems(open_dataset(listed)) == "012"
+
+
 def test_a_fold_is_judged_apart_from_the_others():
     write_dataset("set", 4)
     for fold, halves in (("a", ("0 1", "2 3")), ("b", ("2 3", "0 1"))):

@@ -58,7 +58,7 @@ def read_list(path: Path, known: Known) -> set[str]:
     listed, unknown, rows = set(), [], _rows(path, known)
     for number, entries in rows.items():
         names = [_match(entry, known) for entry in entries]
-        is_a_table = len(rows) > 1 or len({PurePosixPath(x).suffix for x in entries}) > 1
+        is_a_table = len(rows) > 1 or len({bool(PurePosixPath(x).suffix) for x in entries}) > 1
         if is_a_table and len(set(names) - {None}) > 1:
             raise SodError(
                 f"line {number} of {path} names several pairs; "
@@ -92,19 +92,20 @@ def _rows(path: Path, known: Known) -> dict[int, list[str]]:
 
 
 def _entries(line: str, known: Known) -> list[str]:
-    """A line's first column, and any others of its form. The rest hold a mask's path or a label."""
+    """A line's first column, and any others that may name a pair. The rest hold a mask's path or a label."""
     columns = [x.strip("\"'") for x in re.findall(r"[^\s,;\[\]]+", line)]
     is_one_name = line in known or _without_extension(line) in known
     if is_one_name or not columns or (not _match(columns[0], known) and _match(line, known)):
         return [line]
-    forms = [(PurePosixPath(x).parent, PurePosixPath(x).suffix) for x in columns]
-    # A bare first column may only number the rows, and a picture's name must then agree with it.
-    pictures = finding.SUFFIXES if forms[0] == (PurePosixPath(), "") else ()
-    return [
-        column
-        for column, form in zip(columns, forms, strict=True)
-        if form == forms[0] or (form[1].lower() in pictures and _match(column, known))
-    ]
+    return [x for x in columns if _may_name_a_pair(x, columns[0], known)]
+
+
+def _may_name_a_pair(column: str, first: str, known: Known) -> bool:
+    own, model = PurePosixPath(column), PurePosixPath(first)
+    is_picture = own.suffix.lower() in finding.SUFFIXES and bool(_match(column, known))
+    if own.parent == model.parent:
+        return own.suffix == model.suffix or is_picture
+    return is_picture and first == model.stem  # a bare first column may only number the rows
 
 
 def _match(entry: str, known: Known) -> str | None:
