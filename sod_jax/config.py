@@ -27,7 +27,6 @@ from sod_jax.settings import Section, describe
 from sod_jax.text import read_text
 
 SHIPPED = Path(__file__).parent / "configs"
-CHANGING_NO_WEIGHT = ("name", "log_every", "checkpoint_every", "recompute")
 
 # On the line of the key, or in a list below it.
 _UNQUOTED_COLOUR = re.compile(

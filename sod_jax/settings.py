@@ -4,6 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
+CHANGING_NO_WEIGHT = ("name", "log_every", "checkpoint_every", "recompute")  # of a config
+
 
 class Section(BaseModel):
     """Frozen, typed settings, among which an unknown key is an error."""

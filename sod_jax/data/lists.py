@@ -92,7 +92,7 @@ def _rows(path: Path, known: Known) -> dict[int, list[str]]:
 
 
 def _entries(line: str, known: Known) -> list[str]:
-    """A line's first column, and any others that may name a pair. The rest hold a mask's path or a label."""
+    """A line's first column, and any others that may name a pair, as a label does not."""
     columns = [x.strip("\"'") for x in re.findall(r"[^\s,;\[\]]+", line)]
     is_one_name = line in known or _without_extension(line) in known
     if is_one_name or not columns or (not _match(columns[0], known) and _match(line, known)):

@@ -106,7 +106,7 @@ def require_same_experiments(files: Iterable[Sequence[Result]]) -> None:
 
 
 def _experiment(result: Result) -> dict[str, Any]:
-    from sod_jax.config import CHANGING_NO_WEIGHT
+    from sod_jax.settings import CHANGING_NO_WEIGHT
 
     recipe, inputs = result.provenance.get("recipe", {}), result.provenance.get("inputs_digest")
     return {

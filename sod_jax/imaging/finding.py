@@ -11,8 +11,8 @@ from sod_jax.imaging.reading import open_image
 JPEG_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif"}
 SUFFIXES = JPEG_SUFFIXES | {".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
 SUFFIXES |= {".heic", ".heif", ".ppm", ".pgm", ".pbm"}
-RAW_SUFFIXES = {".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef"}
-UNREAD_SUFFIXES = RAW_SUFFIXES | {".jxl", ".jp2", ".psd", ".exr"}
+UNREAD_SUFFIXES = {".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef"}
+UNREAD_SUFFIXES |= {".jxl", ".jp2", ".psd", ".exr"}
 UNREAD_SUFFIXES |= {".avi", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".flv"}
 CONTACT_SHEET = "contact-sheet.png"  # `sod check .` leaves it among the files
 

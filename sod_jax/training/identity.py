@@ -15,12 +15,13 @@ import gcpa_jax
 from gcpa_jax.optimizers import peak_rates
 from gcpa_jax.recipe import Recipe
 from gcpa_jax.step import StepOptions
-from sod_jax.config import CHANGING_NO_WEIGHT, Config
+from sod_jax.config import Config
 from sod_jax.errors import SodError
 from sod_jax.models.checkpoints import Checkpoint
 from sod_jax.models.variants import Variant, computes_the_same, variant_label
 from sod_jax.models.weights import check_tensors, checksum
 from sod_jax.outputs.stamps import digest, digest_file
+from sod_jax.settings import CHANGING_NO_WEIGHT
 from sod_jax.training.recipes import pretrained_depth, trace_shapes
 from sod_jax.training.starting import StartingPoint
 
