@@ -36,6 +36,7 @@ def test_a_checkpoint_from_four_devices_resumes_on_one():
     assert_same_weights("one", "four", 1e-4)
 
 
+@pytest.mark.slow
 def test_two_processes_equal_one_and_share_out_validation():
     counting = """
 import sod_jax.training.validation as validation

@@ -189,6 +189,7 @@ def test_a_log_with_windows_line_ends_and_a_torn_line_survives():
     assert [row["step"] for row in read_log(run) if "loss" in row] == [1, 2, 3, 4, 5, 6]
 
 
+@pytest.mark.slow
 def test_a_killed_run_with_every_setting_equals_an_unbroken_one():
     for seed, (name, count) in enumerate({"a": 9, "b": 7, "more": 5}.items()):
         write_dataset(name, count, seed=seed)

@@ -193,6 +193,7 @@ def test_recomputing_convolves_again_and_changes_no_result():
     assert_same_step(stored, recomputed)
 
 
+@pytest.mark.slow
 def test_recomputing_saves_memory_on_a_cpu():
     network = GCPANet(ResNet((6, 1), False, 32), 4, context_flow=None, head_attention=None)
     shapes = jax.eval_shape(network.init, jax.random.key(0), np.zeros((1, 32, 32, 3), np.float32))

@@ -116,6 +116,7 @@ def test_a_change_in_what_a_variant_imports_is_noticed(commands):
     assert "1 of 1 runs failed" in sod(*command, code=1)
 
 
+@pytest.mark.slow
 def test_sweeps_of_two_variants_with_one_file_name_are_no_seeds(commands):
     for seed, slope in enumerate(("0.1", "0.1", "0.25")):
         command = (*arguments(f"seed={seed}"), f"--out={seed}")

@@ -53,6 +53,7 @@ def test_it_learns(trained_run):
     assert trained > max(0.74, blind + 0.17)  # seeds, and CPUs, give 0.76 to 0.83
 
 
+@pytest.mark.slow
 def test_every_step_updates_the_state_in_place(monkeypatch):
     def address(state):
         return [x.unsafe_buffer_pointer() for x in jax.tree.leaves(state.variables["params"])]
@@ -121,6 +122,7 @@ def train_small(*overrides, out="run", **arguments):
     return sod_jax.train(config, out=out, variant=write_variant(), **arguments)
 
 
+@pytest.mark.slow
 def test_the_seed_sets_the_first_weights_and_the_augmentation():
     def head(run):
         return load_weights(run).variables["params"]["head"]["filters"]
@@ -296,6 +298,7 @@ def write_shifted_task(folder, count, seed):
     return folder
 
 
+@pytest.mark.slow
 def test_fine_tuning_on_twenty_pairs_beats_its_start_on_a_shifted_task(trained_run):
     data, held_out = write_shifted_task("mine", 20, 1), write_shifted_task("held-out", 10, 2)
     sod("export", trained_run, "start.safetensors")

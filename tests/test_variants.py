@@ -42,6 +42,7 @@ class PlainBackbone(Backbone):
         return [x := ConvBN(8, stride=2)(x) for _ in range(4)]
 
 
+@pytest.mark.slow
 def test_variants_train_restore_and_cannot_change_unnoticed():
     network = GCPANet(PlainBackbone(), 4, refinement=None, head_attention=None, context_flow=None)
     shapes = jax.eval_shape(PlainBackbone().init, jax.random.key(0), np.zeros((1, 8, 8, 3), "f"))
