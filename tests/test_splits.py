@@ -248,6 +248,19 @@ def test_a_fold_is_judged_apart_from_the_others():
         open_dataset("set/a/train.txt")
 
 
+@pytest.mark.parametrize("place", ["test.txt", "other/test.txt"])
+def test_a_fold_divides_the_roots_training_list_and_stays_out_of_every_test_list(place):
+    write_dataset("set", 4)
+    texts = {"train.txt": "0 1 2", "a/train.txt": "0 1", "a/val.txt": "2", place: "3"}
+    for name, members in texts.items():
+        Path("set", name).parent.mkdir(exist_ok=True)
+        Path("set", name).write_text(members)
+    assert [stems(open_dataset(f"set/a/{x}.txt")) for x in ("train", "val")] == ["01", "2"]
+    Path("set/a/train.txt").write_text("0 3")
+    with pytest.raises(SodError, match=r"test.txt overlap in 1 pair"):
+        open_dataset("set/a/train.txt")
+
+
 def test_lists_that_are_not_read_are_named(caplog):
     (write_dataset("set", 3) / "ImageSets/480p").mkdir(parents=True)
     Path("set/ImageSets/480p/val.txt").write_text("2")

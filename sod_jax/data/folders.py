@@ -1,7 +1,6 @@
 """A folder, or one of its splits, as a dataset."""
 
 import logging
-from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -91,10 +90,10 @@ def open_folder(
     )
 
 
-def scan(path: Path, options: DataOptions, *, lists_in: Container[Path] | None = None) -> Folder:
+def scan(path: Path, options: DataOptions, *, named_list: Path | None = None) -> Folder:
     """Find a folder's files and splits. A list has the last word over a folder's name.
 
-    `lists_in` are the folders, resolved, whose lists count; all do by default.
+    With a `named_list`, only the lists that it must agree with count.
     """
     if not path.is_dir():
         raise SodError(f"dataset {path} is not a folder")
@@ -102,7 +101,7 @@ def scan(path: Path, options: DataOptions, *, lists_in: Container[Path] | None =
     if not files.masks:
         raise SodError(f"found no masks in {path}; {_LAYOUTS}")
     texts = lists.find_lists(path, {file.parts[depth] for file in files.paths()})
-    counted = [x for x in texts if lists_in is None or x.parent.resolve() in lists_in]
+    counted = lists.of_the_same_fold(texts, named_list, path) if named_list else texts
     listed = lists.read_splits(counted, _spellings(files)) if counted else {}
     in_a_list = set[str]().union(*listed.values())
     members = {split: names - in_a_list for split, names in split_by_folders(files.names).items()}
@@ -125,10 +124,7 @@ def _open_list(path: Path, options: DataOptions, need_photos: bool | None) -> Da
     """A list lies in its dataset's folder, or one or two folders down."""
     above = [path.parent, *path.absolute().parents[1:3]]
     root = next((x for x in above if any(find_images(x))), path.parent)
-    is_a_split = path.stem.lower() in ("train", "val", "test")
-    # The lists of other folders may be other folds, which overlap this one on purpose.
-    related = (root.resolve(), path.parent.resolve()) if is_a_split else ()
-    folder = scan(root, options, lists_in=related)
+    folder = scan(root, options, named_list=path)
     names = lists.read_list(path, _spellings(folder.files))
     dataset = replace(folder, lists=[*folder.lists, path]).dataset(names, path.stem, need_photos)
     return replace(dataset, origin=str(path.parent.resolve() / path.name))

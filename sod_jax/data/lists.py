@@ -27,6 +27,22 @@ def _is_a_list(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
+def of_the_same_fold(lists: list[Path], named: Path, root: Path) -> list[Path]:
+    """The lists that divide the pairs together with `named`, if that is one of the splits.
+
+    A folder with a training list of its own is another fold, which overlaps this one on purpose.
+    """
+    if named.stem.lower() not in ("train", "val", "test"):
+        return []
+    folder_of = {x: x.parent.resolve() for x in lists}
+    training = {x for x in lists if split_named(x.stem) == "train"}
+    folds, own = {folder_of[x] for x in training}, named.parent.resolve()
+    other_folds = folds - {own, root.resolve()}
+    # The root's training list holds all that a fold divides anew.
+    replaced = {x for x in training if own in folds and folder_of[x] != own}
+    return [x for x in lists if folder_of[x] not in other_folds and x not in replaced]
+
+
 def read_splits(lists: Iterable[Path], known: Known) -> dict[Split, set[str]]:
     """The members of each split that has lists. No pair that trains may be in another list."""
     found: dict[Split, list[Path]] = {}
