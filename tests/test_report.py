@@ -259,7 +259,8 @@ def test_saved_results_merge_into_the_report_of_one_evaluation(trained_run):
 
 def test_only_seeds_of_one_experiment_fold_across_files(result):
     def write(seed, rate):
-        provenance = {"recipe": {"seed": seed, "optimizer": {"rate": rate}}}
+        recipe = {"seed": seed, "optimizer": {"rate": rate}, "validation": {"every": 10 + seed}}
+        provenance = {"recipe": recipe}
         run = replace(result, model=f"run, seed={seed}", group="run", provenance=provenance)
         write_json(Path(f"{seed}.json"), to_json([run]))
         return f"{seed}.json"
