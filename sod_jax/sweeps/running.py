@@ -94,11 +94,13 @@ def _is_scored(sweep: Sweep, combination: Combination, inputs: str) -> bool:
     run = sweep.folder_of(combination)
     if not ((run / SCORES).exists() and (run / _DONE).exists()):
         return False
+    if (run / _DONE).read_text() != inputs:
+        return False
     try:
         maps = find_saved_maps(sweep.maps_of(combination), None, sweep.test_sets)
     except SodError:
         return False
-    return all(map(maps[0].covers, sweep.test_sets)) and (run / _DONE).read_text() == inputs
+    return all(map(maps[0].covers, sweep.test_sets))
 
 
 def _digest_inputs(sweep: Sweep, combination: Combination) -> str:
