@@ -118,20 +118,20 @@ def _select(image: Image.Image, lossy: bool, labels: str) -> Mask:
     colours = rgba[..., :3].astype(np.int16)
     indexed = len(image.getbands()) == 1
     numbers = (np.asarray(image) if indexed else rgba[..., 0]).astype(np.float32)
+    has_numbers = indexed or shades.is_grey(rgba[..., :3])
     slack = 4 * NOISE if lossy else 0
     chosen = np.zeros(numbers.shape, bool)
     for label in labels.replace(",", " ").split():
         if label == "any":
             chosen |= (numbers if indexed else colours.max(-1)) > slack
         elif label.isdecimal():
-            if not indexed and not shades.is_grey(rgba[..., :3]):
+            if not has_numbers:
                 raise ValueError("this mask has colours, not numbers; name them like '#ff0000'")
             if lossy and slack > int(label) > 0:
                 raise ValueError("lossy compression has blurred its class numbers; save it as PNG")
             chosen |= np.abs(numbers - int(label)) <= slack
         else:
             chosen |= np.abs(colours - ImageColor.getrgb(label)[:3]).max(-1) <= slack
-    has_numbers = indexed or shades.is_grey(rgba[..., :3])
     notes = (FRINGE,) if has_numbers and _is_a_fringe(chosen, numbers) else ()
     return Mask((chosen & (rgba[..., 3] > 0)) * np.uint8(255), "labels", lossy, notes)
 
