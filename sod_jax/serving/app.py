@@ -58,8 +58,8 @@ def create_app(models: Mapping[str, Predictor], limits: Limits) -> FastAPI:
     ) -> Response:
         """The same picture as `sod predict` writes."""
         if unknown := sorted(set(await request.form()) - {"file", "background_file"}):
-            detail = f"{unknown[0]}: the form takes only files; options go in the query"
-            return JSONResponse({"detail": detail}, 422)
+            cause = "the form takes only files; options go in the query"
+            raise RequestValidationError([{"loc": ("body", unknown[0]), "msg": cause}])
         task = await run_in_threadpool(_make_task, models, limits, options, file, background_file)
         return await _unless_abandoned(request, engine.submit(task))
 
