@@ -12,6 +12,7 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
+from imagecodecs import avif_encode
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageCms, ImageOps
 from scipy import special
@@ -129,6 +130,14 @@ def test_a_tiff_whose_white_is_zero_is_no_negative(dtype):
     assert_array_equal(read_photo("a.tif"), GREY)
 
 
+def test_floats_whose_white_is_zero_need_a_known_black():
+    tifffile.imwrite("a.tif", np.float32(255 - GREY) / 255, photometric="miniswhite")
+    assert_array_equal(read_photo("a.tif"), GREY)
+    tifffile.imwrite("a.tif", np.float32(255 - GREY), photometric="miniswhite")
+    with pytest.raises(SodError, match="white at zero"):
+        read_photo("a.tif")
+
+
 def test_a_raw_files_thumbnail_is_not_taken_for_its_photo():
     save(PHOTO, "photos/a.jpg")
     with tifffile.TiffWriter("photos/a.dng") as file:
@@ -152,12 +161,23 @@ def test_dpi_is_found_wherever_a_format_keeps_it():
         assert read_photo(f"a.{suffix}").info["dpi"] == pytest.approx((300, 150), abs=0.1)
 
 
-def test_a_heic_that_names_display_p3_gets_its_profile():
+@pytest.mark.parametrize("suffix", ["png", "webp", "tif", "heic", "avif"])
+def test_dpi_turns_with_the_photo(suffix):
+    tags = Image.Exif()
+    tags.update({0x011A: 300, 0x011B: 150, 0x0128: 2, 0x0112: 6})
+    photo = read_photo(save(PHOTO, f"a.{suffix}", exif=tags.tobytes()))
+    assert photo.size == PHOTO.size[::-1]
+    assert photo.info["dpi"] == pytest.approx((150, 300), abs=0.1)
+
+
+@pytest.mark.parametrize("suffix", ["heic", "avif"])
+def test_a_photo_that_names_display_p3_gets_its_profile(suffix):
     save(PHOTO, "a.heic", save_nclx_profile=True, color_primaries=12, transfer_characteristics=13)
-    profile = io.BytesIO(read_photo("a.heic").info["icc_profile"])
+    Path("a.avif").write_bytes(avif_encode(np.asarray(PHOTO), primaries=12, transfer=13))
+    profile = io.BytesIO(read_photo(f"a.{suffix}").info["icc_profile"])
     red = ImageCms.getOpenProfile(profile).profile.red_colorant[0]
     assert red == pytest.approx((0.5151, 0.2412, -0.0011), abs=1e-3)  # Display P3's, under D50
-    assert "icc_profile" not in read_photo(save(PHOTO, "b.heic")).info
+    assert "icc_profile" not in read_photo(save(PHOTO, f"b.{suffix}")).info
 
 
 def test_a_planar_8_bit_tiff_and_a_16_bit_png_equal_the_clean_file():

@@ -1,7 +1,8 @@
 """A photo's resolution and colour profile, wherever its format keeps them."""
 
+import re
 import struct
-from typing import Any
+from typing import IO, Any
 
 from PIL import ExifTags, Image
 
@@ -30,8 +31,16 @@ def dpi_of(image: Image.Image) -> tuple[float, float] | None:
         return None
 
 
+def colour_space_in_avif(file: IO[bytes]) -> dict[str, int]:
+    """The codes in the header's first colour box, which Pillow does not report."""
+    file.seek(0)
+    box = re.search(rb"colrnclx(.{4})", file.read(2**16), re.DOTALL)
+    codes = struct.unpack(">HH", box[1]) if box else ()
+    return dict(zip(("color_primaries", "transfer_characteristics"), codes, strict=False))
+
+
 def profile_of(image: Image.Image) -> bytes | None:
-    """The ICC profile that a file holds, or that of the colour space which a HEIC file names."""
+    """The ICC profile that a file holds, or that of the colour space which it only names."""
     named = image.info.get("nclx_profile", {})
     gamut = _WIDE_GAMUTS.get(named.get("color_primaries"))
     is_described = gamut and named["transfer_characteristics"] not in _HIGH_RANGE_CURVES

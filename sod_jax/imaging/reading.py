@@ -17,7 +17,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from sod_jax.errors import SodError, TooLargeError, first_line
 from sod_jax.imaging import depth, tiff
 from sod_jax.imaging.depth import DeepImage
-from sod_jax.imaging.metadata import dpi_of, profile_of
+from sod_jax.imaging.metadata import colour_space_in_avif, dpi_of, profile_of
 
 MAX_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "HEIF")
@@ -109,6 +109,8 @@ def _open_file(file: IO[bytes], cleanup: ExitStack) -> Image.Image | DeepImage:
     image = cleanup.enter_context(Image.open(file, formats=FORMATS))
     if image.format == "PNG" and header[24] == 16:  # the bit depth, in a PNG's first chunk
         return depth.open_deep_png(image, file, orientation_of)
+    if image.format == "AVIF":
+        image.info["nclx_profile"] = colour_space_in_avif(file)
     return image
 
 
@@ -179,9 +181,12 @@ def has_deep_values(image: Image.Image) -> bool:
 def read_photo(source: Source) -> Image.Image:
     """An upright 8-bit image in mode L, LA, RGB or RGBA, with its colour profile and its DPI."""
     with open_image(source) as image, one_at_a_time_if_large(image.size):
+        # First, because loading clears a TIFF's tag. A HEIC file is turned as it is opened.
+        orientation = getattr(image, "info", {}).get("original_orientation")
+        is_on_its_side = (orientation or orientation_of(image)) > 4
         photo = upright(image)
         profile, dpi = profile_of(photo), dpi_of(photo)
-        if dpi and orientation_of(image) > 4:
+        if dpi and is_on_its_side:
             dpi = dpi[::-1]
         if has_deep_values(photo):
             photo = Image.fromarray(depth.to_8_bit(np.asarray(photo)))

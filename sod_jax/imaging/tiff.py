@@ -57,6 +57,8 @@ def _read_values(page: "TiffPage") -> np.ndarray:
         for channel in np.moveaxis(colours, -1, 0):
             channel[:] = np.minimum(channel / opacity, white)
     if page.photometric == PHOTOMETRIC.MINISWHITE:
+        if colours.max() > white:
+            raise ValueError("floats with white at zero must lie in 0..1")
         np.subtract(white, colours, out=colours)
     if alpha:
         return np.dstack([colours, values[..., alpha]])
