@@ -19,6 +19,9 @@ from sod_jax import SodError
 from sod_jax.models.loading import load_weights
 from sod_jax.models.variants import gather_variant
 from sod_jax.reporting.histories import read_log
+from sod_jax.training.feeding import open_sources, prepare_data
+from sod_jax.training.record import weights_template
+from sod_jax.training.starting import find_start
 from tests.helpers import (
     EXAMPLES,
     assert_same_weights,
@@ -86,6 +89,40 @@ def test_each_variant_gets_its_own_neighbours():
         Path(name, "helper.py").write_text("from parts.inner import loss")
         Path(name, "variant.py").write_text("from helper import loss")
     assert [gather_variant(f"{name}/variant.py").loss() for name in "aba"] == list("aba")
+
+
+def test_an_import_inside_a_function_never_gets_another_variants_module():
+    for name in ("a", "b"):
+        Path(name).mkdir()
+        Path(name, "late.py").write_text(f"NAME = '{name}'")
+        Path(name, f"only_{name}.py").write_text(f"NAME = '{name}'")
+        Path(name, "variant.py").write_text(
+            "def loss():\n import late\n return late.NAME\n"
+            f"def augment():\n import only_{name}\n return only_{name}.NAME"
+        )
+    first = gather_variant("a/variant.py")
+    assert first.loss() == "a"
+    second = gather_variant("b/variant.py")
+    assert (first.augment(), second.augment()) == ("a", "b")
+    for variant in (first, second):
+        with pytest.raises(ImportError, match="at the top of the file"):
+            variant.loss()
+
+
+def test_a_runs_inputs_include_what_its_variant_imports():
+    Path("variant.py").write_text("from terms.main import loss")
+    Path("terms").mkdir()
+    config = quick_config()
+    data = prepare_data(config, open_sources(config), config.model.size, None)
+
+    def digest_with(code):
+        Path("terms/main.py").write_text(code)
+        variant = gather_variant("variant.py")
+        weights = weights_template(config, find_start(config, variant), variant, data, "random")
+        return weights.provenance["inputs_digest"]
+
+    digests = [digest_with(f"def loss(): return {x}") for x in ("1", "22", "1")]
+    assert digests[0] == digests[2] != digests[1]
 
 
 @pytest.mark.slow

@@ -2,29 +2,63 @@
 
 import importlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
-_imported: set[str] = set()  # the top-level names that the last variant found beside it
+_folders: set[Path] = set()  # of all variants so far
+_imported: set[str] = set()  # the top-level names that were found in them, since the last one
 
 
 @contextmanager
-def importing_from(folder: Path) -> Iterator[None]:
-    """Put `folder` first, as Python does for a script. It then stays last, for late imports."""
-    for name in [x for x in sys.modules if x.partition(".")[0] in _imported]:
-        del sys.modules[name]
+def importing_from(folder: Path) -> Iterator[list[Path]]:
+    """Put `folder` first, as Python does for a script. The list then gets the files imported."""
+    _forget(_imported)
     _imported.clear()
     importlib.invalidate_caches()
-    known = set(sys.modules)
+    known, files = set(sys.modules), list[Path]()
     sys.path.insert(0, str(folder))
     try:
-        yield
+        yield files
     finally:
         _imported.update(x for x in sys.modules.keys() - known if _lies_in(folder, x))
+        paths = (getattr(sys.modules[x], "__file__", None) for x in _modules_under(_imported))
+        files += map(Path, filter(None, paths))
         sys.path.remove(str(folder))
-        if str(folder) not in sys.path:
-            sys.path.append(str(folder))
+        _folders.add(folder)
+        _forget({name for name in _imported if len(_candidates_for(name)) > 1})
+        if _LateImports not in sys.meta_path:
+            sys.meta_path.append(_LateImports)
+
+
+class _LateImports:
+    """The last resort for an import inside a function, which could be any variant's."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        found = _candidates_for(name) if path is None else []
+        if len(found) > 1:
+            raise ModuleNotFoundError(
+                f"several variants have a module called {name}; import it at the top of the file"
+            )
+        if not found:
+            return None
+        _imported.add(name)
+        return found[0]
+
+
+def _candidates_for(name: str) -> list[ModuleSpec]:
+    return [found for x in _folders if (found := PathFinder.find_spec(name, [str(x)]))]
+
+
+def _modules_under(names: Container[str]) -> list[str]:
+    return sorted(x for x in sys.modules if x.partition(".")[0] in names)
+
+
+def _forget(names: Container[str]) -> None:
+    for name in _modules_under(names):
+        del sys.modules[name]
 
 
 def _lies_in(folder: Path, name: str) -> bool:

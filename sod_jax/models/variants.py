@@ -37,6 +37,7 @@ class Variant:
     augment: Callable[..., Any] | None = None
     optimizer: Any = None
     file: Path | None = None
+    neighbours: tuple[Path, ...] = ()  # the files that it imports from beside it
 
     def __post_init__(self) -> None:
         if self.loss and self.objective:
@@ -72,7 +73,7 @@ def _run_file(path: Path) -> Variant:
         raise SodError(f"variant {path} is not a Python file")
     module = sys.modules[name] = importlib.util.module_from_spec(specification)
     try:
-        with importing_from(path.resolve().parent):
+        with importing_from(path.resolve().parent) as neighbours:
             # From the source, since cached bytecode misses an edit made within the same second.
             exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except Exception as error:
@@ -82,9 +83,8 @@ def _run_file(path: Path) -> Variant:
         where = f"variant {path}" + (f", line {lines[-1]}" if lines else "")
         raise SodError(f"{where}: {type(error).__name__}: {first_line(error)}") from error
     found: dict[str, Any] = {part: getattr(module, part, None) for part in PARTS}
-    variant = Variant(
-        **{k: v for k, v in found.items() if not isinstance(v, ModuleType)}, file=path
-    )
+    parts = {name: part for name, part in found.items() if not isinstance(part, ModuleType)}
+    variant = Variant(**parts, file=path, neighbours=tuple(neighbours))
     if not variant.parts:
         raise SodError(f"variant {path} defines none of: {', '.join(PARTS)}")
     return variant

@@ -59,7 +59,10 @@ def weights_template(
         **({"variant_file": variant.file.name} if variant.file else {}),
         "recipe": recipe,
         "inputs_digest": digest(
-            data.digests, initial_weights, variant.file and digest_file(variant.file)
+            data.digests,
+            initial_weights,
+            variant.file and digest_file(variant.file),
+            *map(digest_file, variant.neighbours),
         ),
     }
     label = None if variant.network is None else variant_label(start.network)
