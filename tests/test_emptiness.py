@@ -1,5 +1,7 @@
 """The check on empty scenes: its two rules, and their fit."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -7,6 +9,7 @@ from PIL import Image
 import sod_jax
 from benchmarks import empty_scenes
 from sod_jax.models.emptiness import MEASURES, EmptyCheck, Rule, gather_clues, join_looks
+from sod_jax.models.weights import read_weights
 from tests.helpers import EXAMPLES
 from tests.test_cutouts import texture
 
@@ -39,6 +42,15 @@ def test_a_subject_that_reaches_in_from_the_frame_is_kept(model, box):
     scene, cup = Image.new("RGB", (600, 400), "silver"), model.cutout(EXAMPLES / "coffee.jpg")
     scene.paste(cup.resize(scene.size), mask=cup.resize(scene.size))
     assert not is_empty(model, scene.crop(box))
+
+
+def test_an_export_keeps_the_check_at_its_own_size(model):
+    sod_jax.export("default", "same.safetensors", int8=True, size=384)
+    sod_jax.export("same.safetensors", "small.safetensors", int8=True, size=192)
+    exported = sod_jax.load("same.safetensors")
+    assert exported.stages.empty_check == model.stages.empty_check
+    assert not np.asarray(exported.cutout(texture()))[..., 3].any()
+    assert read_weights(Path("small.safetensors")).empty_check is None
 
 
 def test_the_clues_describe_a_map_and_its_features():

@@ -48,6 +48,8 @@ def test_bad_files_are_explained(trained_run):
     assert "--overwrite" in sod("export", trained_run, "cut.safetensors", code=1)
     assert "is an input" in sod("export", "model.safetensors", "./model.safetensors", code=1)
     assert "no weights" in sod("export", "hpca", "x.onnx", code=1)
+    Path("graph.onnx").touch()
+    assert "for ONNX Runtime" in sod("export", "graph.onnx", "x.safetensors", code=1)
 
 
 def test_models_load_from_the_hub(trained_run, monkeypatch):

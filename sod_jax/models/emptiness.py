@@ -1,16 +1,14 @@
 """Telling that a scene has no subject, from how a network's features and its map agree."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-BUNDLED_CHECK = Path(__file__).parent.parent / "weights" / "empty-check.json"
 MEASURES = 25
 
 
@@ -82,6 +80,5 @@ class EmptyCheck:
     confirms: Rule  # on `join_looks`
 
     @classmethod
-    def read(cls, path: Path = BUNDLED_CHECK) -> "EmptyCheck":
-        stored = json.loads(path.read_bytes())
+    def from_description(cls, stored: Mapping[str, Any]) -> "EmptyCheck":
         return cls(**{k: Rule(tuple(x["weights"]), x["threshold"]) for k, x in stored.items()})

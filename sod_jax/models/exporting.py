@@ -53,7 +53,8 @@ def export(
     stamp = Stamp(digest(weights.digest))
     Guard(files_of(model), overwrite=overwrite).require(path, stamp)
 
-    weights = replace(weights, model=weights.model.resized(inference.size or weights.model.size))
+    if inference.size and inference.size != weights.model.size:
+        weights = replace(weights, model=weights.model.resized(inference.size), empty_check=None)
     if kind == ".onnx":
         content = encode_onnx(module, weights, flip=flip, seal=blank_seal(stamp))
         content = quantize(content, weights.model.size) if int8 else content

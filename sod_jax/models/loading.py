@@ -1,7 +1,9 @@
 """What a MODEL argument means. Each kind imports only what it needs, for a quick start."""
 
+import json
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,6 +31,7 @@ logger = logging.getLogger(__name__)
 Location = str | PathLike[str]
 
 BUNDLED = Path(__file__).parent.parent / "weights" / "default.safetensors"
+BUNDLED_CHECK = BUNDLED.with_name("empty-check.json")
 
 
 def load(
@@ -76,8 +79,9 @@ def _load(model: Location, inference: Inference, variant: Any, network: Any) -> 
         return hpca_predictor(name, HPCA_CONFIGS[name], flip=inference.flip)
     from sod_jax.models.network import network_predictor
 
-    check = EmptyCheck.read() if model == "default" and network is None else None
-    return network_predictor(name, *load_network(model, variant, network), inference, check)
+    module, weights = load_network(model, variant, network)
+    check = weights.empty_check if network is None else None
+    return network_predictor(name, module, weights, inference, check)
 
 
 def load_network(
@@ -160,8 +164,9 @@ def load_weights(model: Location) -> "Weights":
     if model in TRAINING_FREE:
         raise SodError(f"{model} is training-free, so it has no weights")
     if model == "default":
-        path = BUNDLED
-    elif isinstance(model, str) and model.startswith("hf://"):
+        check = EmptyCheck.from_description(json.loads(BUNDLED_CHECK.read_bytes()))
+        return replace(read_weights(BUNDLED), empty_check=check)
+    if isinstance(model, str) and model.startswith("hf://"):
         path = download_model(model)
     else:
         path = Path(model).expanduser()
@@ -169,6 +174,8 @@ def load_weights(model: Location) -> "Weights":
         from sod_jax.models.checkpoints import read_run_weights
 
         return read_run_weights(path)
+    if path.is_file() and path.suffix.lower() == ".onnx":
+        raise SodError(f"{path} is for ONNX Runtime; to use a model here, export a .safetensors")
     if path.is_file():
         return read_weights(path) if is_weights_file(path) else read_authors_weights(path)
     if path.name == "best" and path.parent.is_dir():

@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from safetensors.numpy import save
 from gcpa_jax.layers import KERNEL_NAMES
 from sod_jax.errors import SodError, first_line, some_of
 from sod_jax.models.config import ModelConfig
+from sod_jax.models.emptiness import EmptyCheck
 from sod_jax.outputs.stamps import digest_file
 from sod_jax.version import SOFTWARE
 
@@ -33,6 +34,7 @@ class Weights:
     provenance: dict[str, Any] = field(default_factory=dict)
     signature: list[float] | None = None  # a variant's, from `variants.signature_of`
     digest: str = ""  # of the file or the checkpoint that they were read from
+    empty_check: EmptyCheck | None = None  # fitted to just these variables, at this size
 
     def describe(self) -> dict[str, Any]:
         """Everything but the variables, as JSON values."""
@@ -80,6 +82,8 @@ def check_version(version: int, newest: int, origin: object) -> None:
 def encode_weights(weights: Weights, *, int8: bool = False, seal: str = "") -> bytes:
     """A weights file's content. `int8` stores kernels with one step size to an output channel."""
     description = {"format_version": FORMAT_VERSION, **weights.describe()}
+    if weights.empty_check:
+        description["empty_check"] = asdict(weights.empty_check)
     return save(_pack(weights.variables, int8), {SOFTWARE: json.dumps(description), "seal": seal})
 
 
@@ -135,7 +139,9 @@ def read_weights(path: Path) -> Weights:
     try:
         description = json.loads(metadata[SOFTWARE])
         check_version(description["format_version"], FORMAT_VERSION, path)
-        return Weights.from_description(description, _unpack(tensors), digest_file(path))
+        weights = Weights.from_description(description, _unpack(tensors), digest_file(path))
+        check = description.get("empty_check")
+        return replace(weights, empty_check=EmptyCheck.from_description(check) if check else None)
     except KeyError as error:
         raise SodError(f"{path} is damaged: it lacks {error}") from error
     except (ValueError, TypeError) as error:
