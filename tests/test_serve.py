@@ -22,6 +22,7 @@ from sod_jax.data.scenes import draw_scene
 from sod_jax.errors import SodError
 from sod_jax.serving.engine import Engine, Task
 from tests.helpers import EXAMPLES, finish, pixels, save, sod, start_python
+from tests.test_images import exif
 from tests.test_predict import PHOTO
 
 for module in ("fastapi", "uvicorn"):
@@ -118,7 +119,8 @@ def test_health_and_the_schema(client):
         (CONTENT, {"url": "x"}, 422, "url: "),
         (bytes(1_100_000), {}, 413, "limit of 1 MB"),
         (encoded(Image.new("1", (2000, 1001))), {}, 413, "limit of 2 megapixels"),
-        (encoded(Image.new("1", (20000, 10000))), {}, 413, "megapixels"),
+        (encoded(Image.new("1", (20000, 10000))), {}, 413, "limit of 2 megapixels"),
+        (CONTENT, {"background": ""}, 400, "# as %23"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -131,6 +133,13 @@ def test_a_bad_request_gets_its_cause(client, content, query, status, cause):
 def test_an_option_in_the_form_is_not_ignored(client):
     answer = client.post("/predict", files={"file": CONTENT}, data={"format": "cutout"})
     assert (answer.status_code, answer.json()["detail"][:7]) == (422, "format:")
+
+
+def test_a_misshapen_request_gets_no_picture(client):
+    answer = client.post("/predict", files=[("file", CONTENT)] * 2)
+    assert (answer.status_code, "one picture" in answer.text) == (422, True)
+    assert "file=@photo.jpg" in client.post("/predict", data={"file": "photo.jpg"}).text
+    assert client.post("/predict/", files={"file": CONTENT}).status_code == 404
 
 
 def test_limits_hold_before_a_body_arrives_and_without_a_length(client):
@@ -223,6 +232,15 @@ def test_sigterm_finishes_what_is_in_flight_and_nothing_is_left_on_disk():
     assert not list(Path("tmp").iterdir())
 
 
+def test_a_second_interrupt_stops_at_once_and_quietly():
+    with serving("--model=center") as (process, client), start_upload(client):
+        client.get("/health")  # by its answer, the upload has begun
+        process.send_signal(signal.SIGINT)
+        assert "finishing the requests" in process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(30), process.stdout.read()) == (-signal.SIGINT, "")
+
+
 def test_the_page_in_a_browser(client):
     chromium = shutil.which("chromium") or pytest.skip("needs Chromium")
     from playwright.sync_api import expect, sync_playwright
@@ -269,8 +287,13 @@ def test_the_page_in_a_browser(client):
         page.get_by_role("button", name="bad.png").press("Enter")
         expect(status).to_contain_text("bad.png: the photo is not an image")
         expect(result).to_be_hidden()
+        for unshown in (save(PHOTO, "a.heic"), save(PHOTO, "turned.webp", exif=exif(6))):
+            page.locator("#files").set_input_files(unshown)
+            expect(status).to_contain_text(f"{unshown}: hpca,")
+            expect(result).to_have_css("clip-path", "none")
         page.get_by_role("button", name="An example: a cup").click()
         expect(status).to_contain_text("coffee.jpg: hpca,")
+        expect(page.locator(".before").first).to_be_visible()
         for kind in ("paste", "drop"):
             page.evaluate(
                 """kind => { const data = new DataTransfer(); data.items.add(new File(["x"], kind));

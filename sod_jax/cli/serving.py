@@ -11,7 +11,7 @@ from sod_jax.runtime import configure
 from sod_jax.serving.limits import Limits
 from sod_jax.text import split_label
 
-_POSITIVE = click.FloatRange(0, min_open=True)
+_POSITIVE = click.FloatRange(0, 1e6, min_open=True)
 
 
 @click.command(cls=Command, context_settings={"show_default": True})

@@ -1,6 +1,7 @@
 """The one image reader."""
 
 import io
+import math
 import struct
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -62,22 +63,23 @@ def one_at_a_time_if_large(size: Size) -> AbstractContextManager[Any]:
 
 
 @contextmanager
-def open_image(source: Source) -> Iterator[Image.Image | DeepImage]:
-    """Read the header. Whatever then goes wrong in decoding is an error that names the file."""
-    name = name_of(source)
+def open_image(source: Source, megapixels: float = math.inf) -> Iterator[Image.Image | DeepImage]:
+    """Read the header. Whatever then goes wrong in decoding is an error that names the file.
+
+    `megapixels` can only lower the limit on its size.
+    """
+    name, limit = name_of(source), min(megapixels * 1e6, MAX_PIXELS)
     try:
         with ExitStack() as cleanup:
             image = _open(source.read() if isinstance(source, Record) else source, cleanup)
             width, height = image.size
-            if width * height > MAX_PIXELS:
+            if width * height > limit:
                 raise Image.DecompressionBombError
             if width * height == 0:
                 raise ValueError("it has no pixels")
             yield image
     except Image.DecompressionBombError as error:
-        raise TooLargeError(
-            f"{name} is over the limit of {MAX_PIXELS // 10**6} megapixels"
-        ) from error
+        raise TooLargeError(f"{name} is over the limit of {limit / 1e6:g} megapixels") from error
     except UnidentifiedImageError as error:
         raise SodError(f"{name} is not an image, or its header is damaged") from error
     except MemoryError as error:

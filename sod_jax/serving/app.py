@@ -45,6 +45,7 @@ def create_app(models: Mapping[str, Predictor], limits: Limits) -> FastAPI:
     """Put it behind a `Gate`, which enforces the limits on bytes and on the queue."""
     # FastAPI's own pages about the schema load their scripts from the internet.
     app = FastAPI(title=SOFTWARE, version=__version__, docs_url=None, redoc_url=None)
+    app.router.redirect_slashes = False  # curl would save the empty redirect as the picture
     engine = Engine()
 
     @app.post("/predict", response_class=Response, responses=_ANSWERS)
@@ -57,9 +58,7 @@ def create_app(models: Mapping[str, Predictor], limits: Limits) -> FastAPI:
         ] = None,
     ) -> Response:
         """The same picture as `sod predict` writes."""
-        if unknown := sorted(set(await request.form()) - {"file", "background_file"}):
-            cause = "the form takes only files; options go in the query"
-            raise RequestValidationError([{"loc": ("body", unknown[0]), "msg": cause}])
+        _check_fields([name for name, _ in (await request.form()).multi_items()])
         task = await run_in_threadpool(_make_task, models, limits, options, file, background_file)
         return await _unless_abandoned(request, engine.submit(task))
 
@@ -81,8 +80,7 @@ def create_app(models: Mapping[str, Predictor], limits: Limits) -> FastAPI:
 
     @app.exception_handler(RequestValidationError)
     async def explain(_: Request, error: RequestValidationError) -> Response:
-        causes = "; ".join(f"{problem['loc'][-1]}: {problem['msg']}" for problem in error.errors())
-        return JSONResponse({"detail": causes}, 422)
+        return JSONResponse({"detail": "; ".join(map(_describe, error.errors()))}, 422)
 
     page = StaticFiles(directory=Path(__file__).parent / "page")
     app.mount("/page", page)
@@ -93,6 +91,21 @@ def create_app(models: Mapping[str, Predictor], limits: Limits) -> FastAPI:
         return await page.get_response("index.html", request.scope)
 
     return app
+
+
+def _check_fields(names: list[str]) -> None:
+    """FastAPI would pass over these in silence."""
+    for name in names:
+        if name not in ("file", "background_file"):
+            raise HTTPException(422, f"{name}: the form takes only files; options go in the query")
+        if names.count(name) > 1:
+            raise HTTPException(422, f"{name}: send one picture in a request, not several")
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    part, name = problem["loc"][0], problem["loc"][-1]
+    advice = f"send a picture in this multipart field, as curl -F {name}=@photo.jpg does"
+    return f"{name}: {advice if part == 'body' else problem['msg']}"
 
 
 def _make_task(
@@ -131,10 +144,14 @@ def _background(
         raise SodError("give background or background_file, not both")
     if file:
         return _read_upload(file, "the background", limits)
-    background = parse_background(options.background) if options.background else None
-    if options.background and not background:
-        raise SodError("background must be a colour or blur; send a picture as background_file")
-    return background
+    if options.background is None:
+        return None
+    if background := parse_background(options.background):
+        return background
+    raise SodError(
+        "background must be a colour or blur; write a colour's # as %23, "
+        "and send a picture as background_file"
+    )
 
 
 def _read_upload(file: UploadFile, name: str, limits: Limits) -> Record:
@@ -142,10 +159,8 @@ def _read_upload(file: UploadFile, name: str, limits: Limits) -> Record:
     content = file.file.read()
     file.file.close()
     record = Record(name, lambda: content, "")
-    with open_image(record) as image:
-        (width, height), moves = image.size, is_animated(image)
-    if width * height > limits.megapixels * 1e6:
-        raise TooLargeError(f"{name} is over the limit of {limits.megapixels:g} megapixels")
+    with open_image(record, limits.megapixels) as image:
+        moves = is_animated(image)
     if moves:
         raise SodError(f"{name} is animated; `sod predict` keeps every frame")
     return record

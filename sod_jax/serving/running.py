@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable, Mapping
+from types import FrameType
 
 import numpy as np
 import uvicorn
@@ -62,11 +63,19 @@ def serve(
         logger.info(
             "serving %s at http://%s:%d/", ", ".join(models), shown, listener.getsockname()[1]
         )
-        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", lifespan="off"))
+        server = _Server(uvicorn.Config(app, log_level="warning", ws="none", lifespan="off"))
         # Uvicorn raises the signal again when it is done, and a clean stop would then fail.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
         server.run([listener])
+
+
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        super().handle_exit(sig, frame)
+        if self.server_state.tasks:
+            logger.info("finishing the requests in flight; Ctrl-C now stops at once")
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def warm_up(model: Predictor) -> None:

@@ -2,6 +2,7 @@ const byId = (id) => document.getElementById(id);
 let photo = null; // the chosen File
 let originalUrl = "";
 let megabytes = Infinity;
+const guessed = new WeakSet(); // photos that are cut out though they seem to have no subject
 
 async function ask(path, options = {}) {
   const token = byId("token").value.trim();
@@ -25,14 +26,19 @@ class Pane {
     }
     this.figure.hidden = true;
     this.before.onerror = () => (this.before.hidden = true); // few browsers show HEIC or TIFF
-    this.anyway.onclick = () => this.update(false);
+    this.before.onload = this.after.onload = () => this.hideIfMisaligned();
+    this.anyway.onclick = () => {
+      guessed.add(photo);
+      updateAll();
+    };
     this.stack.onpointerdown = this.stack.onpointermove = (event) => this.drag(event);
     this.window.onscroll = () => this.lead();
     select.onchange = () => this.update();
     byId("panes").append(this.figure);
   }
 
-  async update(emptyCheck = true) {
+  async update() {
+    const emptyCheck = !guessed.has(photo);
     this.request?.abort();
     const { signal } = (this.request = new AbortController());
     const model = this.select.value;
@@ -50,10 +56,17 @@ class Pane {
       const isEmpty = response.headers.get("X-Empty-Scene") === "true";
       const seconds = ((performance.now() - began) / 1000).toFixed(1);
       this.show("done", `${photo.name}: ${model}, ${isEmpty ? "it seems to have no subject" : `${seconds} s`}`);
-      this.anyway.hidden = !(isEmpty && emptyCheck);
+      this.anyway.hidden = !(isEmpty && emptyCheck && ["fine", "best"].includes(byId("quality").value));
     } catch (error) {
       if (!signal.aborted) this.show("failed", `${photo.name}: ${error.message}`);
     }
+  }
+
+  /** Browsers do not turn a WebP by its EXIF tag. */
+  hideIfMisaligned() {
+    const { before, after } = this;
+    const areShown = before.complete && after.complete && !after.hidden;
+    if (areShown && before.naturalWidth !== after.naturalWidth) before.hidden = true;
   }
 
   show(state, text) {
