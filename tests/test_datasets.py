@@ -9,6 +9,7 @@ from sod_jax import SodError
 from sod_jax.data.dataset import DataOptions
 from sod_jax.data.opening import open_dataset
 from sod_jax.training.examples import decode_dataset
+from sod_jax.training.feeding import open_sources
 from tests.helpers import assert_same_weights, pixels, quick_config, save, sod, write_dataset
 
 
@@ -169,6 +170,24 @@ def test_check_finds_what_is_wrong():
     ):
         assert line in output
     assert pixels("contact-sheet.png").std() > 20
+
+
+def test_tfds_slices_are_checked_for_overlap_and_repeated_names_become_numbers(monkeypatch):
+    tfds = pytest.importorskip("tensorflow_datasets")
+    write_dataset("set", 6)
+    assert "also train" in sod("tfds", "twice", "train=set", "test=set", code=1)
+    encode = tfds.features.Text.encode_example
+    monkeypatch.setattr(tfds.features.Text, "encode_example", lambda self, _: encode(self, "cat"))
+    sod("tfds", "cats", "train=set")
+    assert len({pair.name for pair in open_dataset("tfds:cats/train").pairs}) == 6
+
+    def open_with(validation):
+        sets = ("data='tfds:cats/train[2:]'", f"validation.data='tfds:cats/train[{validation}]'")
+        return open_sources(quick_config(*sets))
+
+    assert len(open_with(":2").validation[0]) == 2
+    with pytest.raises(SodError, match=r"^1 photo.* also train"):
+        open_with(":3")
 
 
 def test_tfds_gives_the_same_scores_and_weights_as_the_folder():

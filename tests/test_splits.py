@@ -1,7 +1,6 @@
 """Training never sees the test photos, however a dataset spells its splits."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -144,10 +143,29 @@ def test_training_uses_every_dataset_and_holds_out_apart():
     assert (results["data"], results["training_pairs"]) == ("a + b", 24)
 
 
-def test_validating_on_the_training_set_is_refused():
-    shutil.copytree(write_dataset("set"), "copy")
+@pytest.mark.parametrize("spelling", ["set", "link", "set/../set"])
+def test_validating_on_the_training_set_is_refused(spelling):
+    Path("link").symlink_to(write_dataset("set"))
     with pytest.raises(SodError, match="also train"):
-        sod_jax.train(quick_config("validation.data=set"), data="set")
+        sod_jax.train(quick_config(f"validation.data={spelling}"), data="set")
+
+
+def test_a_folders_validation_split_cannot_come_back_as_a_second_dataset():
+    (write_dataset("set", 4) / "val.txt").write_text("3")
+    with pytest.raises(SodError, match="FOLDER:train"):
+        open_sources(quick_config("data=[set, 'set:val']"))
+    assert open_sources(quick_config("data=['set:train', 'set:val']")).validation == [None, None]
+
+
+def test_a_photo_that_one_dataset_holds_out_trains_in_no_other():
+    (write_dataset("set", 10) / "hard.txt").write_text("0 1 2 3 4 5")
+    config = quick_config("data=[set, set/hard.txt]", "validation.fraction=0.3")
+    data = prepare_data(config, sources := open_sources(config), 32, None)
+    sets = {len(dataset): dataset for dataset in sources.datasets}
+    trained = {sets[len(x.pixels)].pairs[x.row].photo.name for x in data.examples}
+    validated = [pair.photo.name for pair in data.validation.pairs]
+    assert len(validated) >= 3
+    assert sorted([*trained, *validated]) == sorted(x.name for x in Path("set/images").iterdir())
 
 
 def test_several_test_folders_are_one_split_and_other_files_are_no_lists():

@@ -107,6 +107,20 @@ def test_each_task_of_a_job_array_does_one_run_and_the_same_command_collects(com
     )  # not the old scores
 
 
+def test_an_array_with_a_task_too_many_is_named(commands, monkeypatch):
+    monkeypatch.setenv("SLURM_ARRAY_TASK_MIN", "0")
+    monkeypatch.setenv("SLURM_ARRAY_TASK_ID", "2")
+    assert "--array=0-1" in sod(*arguments("seed=0,1"), code=1)
+
+
+def test_a_test_set_that_trains_is_named(monkeypatch):
+    monkeypatch.setattr("sod_jax.sweeps.running.run_child", lambda *_: False)
+    write_dataset("test", 3)
+    assert "training data" not in sod(*arguments(), code=1)
+    said = sod(*arguments(), "--set=data=test", code=1)
+    assert "3 of the 3 photos of test are in the training data" in said
+
+
 def test_a_change_in_what_a_variant_imports_is_noticed(commands):
     command = arguments()
     write_variant(replace=("slope: float = 0.1", "from slopes import slope; slope: float"))

@@ -57,6 +57,7 @@ def tfds(name: str, splits: tuple[str, ...], foreground: str | None) -> None:
     """Turn folders into the TFDS dataset NAME, as in: sod tfds duts train=DUTS-TR."""
     from sod_jax.data.dataset import DataOptions
     from sod_jax.data.opening import open_dataset
+    from sod_jax.data.overlap import shared_pairs
     from sod_jax.data.splits import split_named
     from sod_jax.data.tfds import build_tfds
 
@@ -68,4 +69,8 @@ def tfds(name: str, splits: tuple[str, ...], foreground: str | None) -> None:
         datasets[split] = open_dataset(
             data, DataOptions(foreground), purpose=split_named(split) or "test"
         )
+    training = [data for split, data in datasets.items() if split_named(split) == "train"]
+    for split, dataset in datasets.items():
+        if split_named(split) in ("val", "test") and (shared := shared_pairs(dataset, training)):
+            raise SodError(f"{len(shared)} photo(s) of {split} also train, such as {shared[0]}")
     click.echo(f"wrote {build_tfds(name, datasets)}")

@@ -62,12 +62,20 @@ def open_tfds(spec: str, options: DataOptions) -> Dataset:
         return np.asarray(value).item() if key in images or key == "name" else value
 
     stamp = str((Path(builder.data_dir) / "dataset_info.json").stat().st_mtime_ns)
+    indices = range(len(source))
+    names = [read(index, "name") for index in indices] if "name" in features else []
+    titles = [x.decode() if isinstance(x, bytes) else str(x) for x in names]
+    if len(set(titles)) < len(indices):  # a `name` that repeats is a class's
+        titles = [f"{index:07d}" for index in indices]
+    places = [
+        f"{part.filename}:{part.skip + row}:{image_key}"
+        for part in builder.info.splits[split].file_instructions
+        for row in range(part.take)
+    ]
     pairs = []
-    for index in range(len(source)):
-        title = read(index, "name") if "name" in features else f"{index:07d}"
-        title = title.decode() if isinstance(title, bytes) else str(title)
+    for index, title, place in zip(indices, titles, places, strict=True):
         photo, mask = (
-            Record(f"tfds:{spec}:{title}", partial(read, index, key), stamp)
+            Record(f"tfds:{spec}:{title}", partial(read, index, key), stamp, place)
             for key in (image_key, mask_key)
         )
         pairs.append(Pair(title, photo, mask))

@@ -44,6 +44,7 @@ class Record:
     name: str
     read: Callable[[], Any]  # gives encoded bytes, a PIL image or an array
     stamp: str  # changes whenever the image does
+    place: str = ""  # where it is stored, if anywhere
 
     def __str__(self) -> str:
         return self.name

@@ -9,6 +9,7 @@ from pathlib import Path
 from sod_jax.config import Config, dump_config, load_config
 from sod_jax.data.changes import stamp_of, stamps_of
 from sod_jax.data.dataset import Dataset
+from sod_jax.data.overlap import shared_pairs
 from sod_jax.errors import SodError
 from sod_jax.evaluation.sources import find_saved_maps
 from sod_jax.models.checkpoints import LATEST, steps_in
@@ -50,7 +51,8 @@ class Sweep:
 def own_share(combinations: Sequence[Combination]) -> Combination | None:
     """In a SLURM job array, this task's combination. The tasks may count from 0 or from 1."""
     task = os.environ.get("SLURM_ARRAY_TASK_ID")
-    if task is not None and int(task) > len(combinations):
+    counts_from_zero = os.environ.get("SLURM_ARRAY_TASK_MIN") == "0"
+    if task is not None and int(task) > len(combinations) - counts_from_zero:
         raise SodError(
             f"this sweep has {len(combinations)} runs; use --array=0-{len(combinations) - 1}"
         )
@@ -126,6 +128,12 @@ def _digest_data(config: Config, test_sets: Sequence[Dataset]) -> str:
         sources = open_sources(config)
     except SodError:  # `sod train` will say why, and the other runs go on
         return "unreadable"
+    for test in test_sets:
+        if shared := shared_pairs(test, sources.datasets):
+            logger.warning(
+                "%d of the %d photos of %s are in the training data, so its scores are too high",
+                *(len(shared), len(test), test.name),
+            )
     datasets = [*sources.datasets, *filter(None, sources.validation), *test_sets]
     stamps = [(dataset.name, stamps_of(dataset)) for dataset in datasets]
     return digest(stamps, list(map(stamp_of, sources.unlabelled)))

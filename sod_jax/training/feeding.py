@@ -14,11 +14,13 @@ from gcpa_jax.step import Examples
 from sod_jax.config import Config
 from sod_jax.data.dataset import Dataset, concatenate
 from sod_jax.data.opening import open_dataset, open_validation_split
+from sod_jax.data.overlap import shared_pairs
 from sod_jax.errors import SodError
 from sod_jax.imaging.finding import find_images
 from sod_jax.models.predictor import Predictor
 from sod_jax.parallel import parallel_map
 from sod_jax.training.examples import decode_dataset, label_photos
+from sod_jax.training.holding_out import divide
 
 
 @dataclass(frozen=True)
@@ -91,10 +93,12 @@ def open_sources(config: Config) -> Sources:
     masks_only = replace(config.data_options, targets=())
     if config.validation.data:
         second = open_dataset(config.validation.data, masks_only, purpose="val")
-        _require_apart(second, datasets)
+        _require_apart(second, datasets, "name another validation.data, or use validation.fraction")
         validation: list[Dataset | None] = [second] * len(names)
     else:
         validation = [open_validation_split(name, masks_only) for name in names]
+        for split in filter(None, validation if len(names) > 1 else ()):
+            _require_apart(split, datasets, "to train on it, name its other part as FOLDER:train")
     return Sources(datasets, validation, _find_unlabelled(config.unlabelled, datasets, validation))
 
 
@@ -104,18 +108,21 @@ def prepare_data(
     """Decode the sets, and hold out a split of each that has no set to validate on."""
     examples: list[Example] = []
     contents, held_outs, validations = [], [], {}
-    for dataset, second in zip(sources.datasets, sources.validation, strict=True):
+    fractions = [0 if second else config.validation.fraction for second in sources.validation]
+    divisions = divide(sources.datasets, fractions)
+    for dataset, second, (held_out, validating) in zip(
+        sources.datasets, sources.validation, divisions, strict=True
+    ):
         decoded, taught = decode_dataset(dataset, side), None
         if teacher and config.teacher_weight:
             photos = [pair.require_photo() for pair in dataset.pairs]
             taught = label_photos(teacher, photos, side, origin=dataset.origin).pixels
-        held_out = [] if second else hold_out(dataset, config.validation.fraction)
         rows = sorted(set(range(len(dataset))) - set(held_out))
         examples += [Example(decoded.pixels, taught, row) for row in rows]
         contents.append(f"{len(dataset)} pairs, {decoded.digest}")
         held_outs.append(str(held_out))
-        if second or held_out:
-            validation = second or dataset.subset(held_out)
+        if second or validating:
+            validation = second or dataset.subset(validating)
             validations[validation.origin] = validation
 
     seconds = {x.origin: x for x in sources.validation if x}.values()
@@ -135,13 +142,6 @@ def prepare_data(
     return TrainingData(concatenate(sources.datasets), examples, validated, digests)
 
 
-def hold_out(dataset: Dataset, fraction: float) -> list[int]:
-    """A split that depends on names alone, so that runs with any seed validate alike."""
-    count = min(math.ceil(round(fraction * len(dataset), 6)), len(dataset) - 1)
-    ranks = [hashlib.sha256(ascii(pair.name).encode()).digest() for pair in dataset.pairs]
-    return sorted(sorted(range(len(dataset)), key=ranks.__getitem__)[:count])
-
-
 def batch_positions(step: int, batch_size: int, count: int, seed: int) -> list[int]:
     """A step's part of an endless chain of shuffles of `count` pairs. It needs no state."""
     places = range(step * batch_size, (step + 1) * batch_size)
@@ -154,16 +154,11 @@ def _shuffle(seed: int, epoch: int, count: int) -> np.ndarray:
     return np.random.RandomState([seed, epoch]).permutation(count)
 
 
-def _photos_of(datasets: Sequence[Dataset | None]) -> set[Path]:
-    pairs = (pair for dataset in datasets if dataset for pair in dataset.pairs)
-    return {pair.photo.absolute() for pair in pairs if isinstance(pair.photo, Path)}
-
-
-def _require_apart(validation: Dataset, datasets: Sequence[Dataset]) -> None:
-    if shared := _photos_of([validation]) & _photos_of(datasets):
+def _require_apart(validation: Dataset, datasets: Sequence[Dataset], advice: str) -> None:
+    if shared := shared_pairs(validation, datasets):
         raise SodError(
-            f"{len(shared)} photo(s) of validation.data also train, such as {min(shared).name}; "
-            "name another set, or use validation.fraction"
+            f"{len(shared)} photo(s) of the validation set {validation.name} also train, "
+            f"such as {shared[0]}; {advice}"
         )
 
 
