@@ -5,10 +5,12 @@ import shutil
 import signal
 import socket
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from sod_jax.training import joining
+from sod_jax.errors import SodError
+from sod_jax.training import cluster, joining
 from tests.helpers import assert_same_weights, finish, start_python, write_variant
 from tests.test_failures import launch
 
@@ -123,3 +125,29 @@ def test_under_slurm_the_coordinator_binds_the_jobs_address_and_all_hosts_compil
     assert found["arguments"] == ("node03:61441", 2, 1)
     assert found["coordinator_bind_address"] == "node03:61441"
     assert found["jax_enable_compilation_cache"] is False
+
+
+def test_the_steps_of_neighbouring_jobs_have_ports_of_their_own(join_under_slurm):
+    runs = [{"JOB_ID": job, "STEP_ID": step} for job in range(4090, 4100) for step in range(5)]
+    assert len({join_under_slurm(STEP_NUM_TASKS=2, **x)["arguments"] for x in runs}) == 50
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "127.0.0.1:abc", "127.0.0.1:70000"])
+def test_a_coordinator_needs_a_port(address):
+    with pytest.raises(SodError, match="HOST:PORT"):
+        joining.join_cluster(address, 2, 0)
+
+
+@pytest.mark.parametrize(("seconds", "most_votes", "most_late"), [(0.03, 15, 9), (4, 101, 0)])
+def test_slow_steps_stop_at_once_and_quick_ones_seldom_vote(
+    monkeypatch, seconds, most_votes, most_late
+):
+    step, votes = 0, []
+    monkeypatch.setattr("jax.process_count", lambda: 2)
+    monkeypatch.setattr(cluster, "time", SimpleNamespace(monotonic=lambda: step * seconds))
+    monkeypatch.setattr(cluster, "largest", lambda value: votes.append(step) or value)
+    vote, stop = cluster.StopVote(), 0
+    while not stop:
+        step += 1
+        stop = vote(signal.SIGTERM * (step >= 101))
+    assert (stop, len(votes) <= most_votes, step - 101 <= most_late) == (signal.SIGTERM, True, True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import traceback
 from typing import Any
 
 import click
@@ -48,11 +49,12 @@ def train(
 
     try:
         run.train(settings, **arguments)
-    except (SodError, OSError) as error:
+    except Exception as error:
         if not in_cluster or isinstance(error, Interrupted):
             raise
         # A normal exit would wait minutes for processes that are themselves waiting for this one.
-        click.echo(f"Error: {error}", err=True)
+        is_foreseen = isinstance(error, SodError | OSError)
+        click.echo(f"Error: {error}" if is_foreseen else traceback.format_exc(), err=True)
         os._exit(1)
 
 

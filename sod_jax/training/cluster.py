@@ -1,6 +1,7 @@
 """Agreement between the processes of a run."""
 
 import json
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from sod_jax.errors import SodError
+
+_SLOW_STEP_SECONDS = 0.5  # SLURM kills a job 30 seconds after its SIGTERM
 
 
 def is_leader() -> bool:
@@ -23,6 +26,27 @@ def largest(value: int) -> int:
     if jax.process_count() == 1:
         return int(value)
     return int(multihost_utils.process_allgather(np.int32(value)).max())
+
+
+class StopVote:
+    """Agreeing on a step to stop at. A vote makes each process wait, so quick steps skip it."""
+
+    def __init__(self) -> None:
+        self._gap, self._left, self._is_slow, self._last = 1, 1, True, time.monotonic()
+
+    def __call__(self, signal: int) -> int:
+        """Call it after each step. It gives a signal that any process has had, or 0."""
+        if jax.process_count() == 1:
+            return signal
+        self._left -= 1
+        if self._left:
+            return 0
+        agreed, any_is_slow = divmod(largest(2 * signal + self._is_slow), 2)
+        # Only now is the time known, since the vote has waited for the steps under way.
+        now = time.monotonic()
+        self._is_slow, self._last = (now - self._last) / self._gap > _SLOW_STEP_SECONDS, now
+        self._gap = self._left = 1 if any_is_slow else 10
+        return agreed
 
 
 def require_agreement(content: Any) -> None:

@@ -1,5 +1,6 @@
 """Connecting the processes of a run, with `jax.distributed`."""
 
+import logging
 import os
 import re
 import signal
@@ -11,10 +12,15 @@ import jax
 
 from sod_jax.errors import SodError
 
+logger = logging.getLogger(__name__)
+
 
 def join_cluster(coordinator: str | None, processes: int | None, process_id: int | None) -> bool:
     """Connect as the flags say, or as SLURM does under `srun`. Return whether it did."""
     if coordinator is not None and processes is not None and process_id is not None:
+        port = re.fullmatch(r".+:([0-9]+)", coordinator)
+        if not (port and 0 < int(port[1]) < 2**16):
+            raise SodError(f"write --coordinator as HOST:PORT, not {coordinator}")
         if process_id >= processes:
             raise SodError(f"--process-id counts from 0, so it must be under {processes}")
         _connect(coordinator, processes, process_id, across_hosts=True)
@@ -43,6 +49,7 @@ def _connect(
             f"{host} is a loopback address here, which other hosts cannot reach; set "
             "JAX_COORDINATOR_BIND_ADDRESS to IP:PORT, or give --coordinator an IP address"
         )
+    logger.info("waiting for %d processes to meet at %s", processes, coordinator)
     on_sigterm = signal.getsignal(signal.SIGTERM)
     jax.distributed.initialize(
         coordinator,
@@ -61,9 +68,11 @@ def _connect(
 
 
 def _slurm_coordinator() -> str:
-    """The step's first host, as `node03` is of `node[03-06],gpu1`, on a port of the job's own."""
+    """The step's first host, as `node03` is of `node[03-06],gpu1`, on a port of the step's own."""
     hosts = re.sub(r"\[(\w+)[^\]]*\]", r"\1", os.environ["SLURM_STEP_NODELIST"])
-    port = os.environ.get("JAX_COORDINATOR_PORT") or 61440 + int(os.environ["SLURM_JOB_ID"]) % 4096
+    job, step = int(os.environ["SLURM_JOB_ID"]), int(os.environ.get("SLURM_STEP_ID", 0))
+    # Runs that share a port abort each other. The stride keeps a step clear of the next jobs.
+    port = os.environ.get("JAX_COORDINATOR_PORT") or 61440 + (job + 257 * step) % 4096
     return f"{hosts.partition(',')[0]}:{port}"
 
 

@@ -15,7 +15,7 @@ from sod_jax.config import Config
 from sod_jax.heap import release_freed_memory
 from sod_jax.models.checkpoints import Checkpoint, restore_optimizer
 from sod_jax.models.weights import Weights
-from sod_jax.training.cluster import largest
+from sod_jax.training.cluster import StopVote
 from sod_jax.training.feeding import batch_positions
 from sod_jax.training.logs import RunLog
 from sod_jax.training.saving import Saver, Validate
@@ -87,7 +87,7 @@ def run_steps(
     log: RunLog | None,
 ) -> Weights:
     """Train a replicated state on `batches` up to step `last`, and return the final weights."""
-    done = int(state.step)
+    done, vote = int(state.step), StopVote()
     pending: deque[tuple[int, dict[str, jax.Array]]] = deque()
 
     def read_measurements(leave: int) -> None:
@@ -108,9 +108,7 @@ def run_steps(
             state, measurements = train_steps[scale](state, batch)
             pending.append((step, measurements))
             read_measurements(leave=STEPS_IN_FLIGHT)
-            # Hosts must agree on where to stop, and asking them all makes each one wait.
-            may_stop = jax.process_count() == 1 or step % 10 == 0 or step == done + 1
-            stop = largest(max(signals, default=0)) if may_stop else 0
+            stop = vote(max(signals, default=0))
             is_validated = step % config.validation.every == 0
             if step < last and (stop or is_validated or step % config.checkpoint_every == 0):
                 read_measurements(leave=0)
