@@ -70,6 +70,12 @@ validation.score = score
     assert len(list(Path("two").glob("log*"))) == 1
 
 
+def test_processes_with_unequal_devices_are_refused():
+    flags = (f"--coordinator={free_address()}", "--processes=2")
+    processes = [launch(extra=(*flags, f"--process-id={x}"), devices=1 + x) for x in (0, 1)]
+    assert ["they have [1, 2]" in finish(process, 1) for process in processes] == [True, True]
+
+
 def test_sigterm_before_the_first_step_stops_a_process_of_a_cluster():
     code = (
         "import signal, time; from sod_jax.training.joining import join_cluster; "

@@ -61,6 +61,9 @@ def _connect(
     )
     # JAX has put in a handler of its own, which would swallow a SIGTERM before the first step.
     signal.signal(signal.SIGTERM, on_sigterm)
+    counts = [len(jax.local_devices(process)) for process in range(jax.process_count())]
+    if len(set(counts)) > 1:
+        raise SodError(f"every process needs the same number of devices, but they have {counts}")
     if jax.default_backend() == "gpu":
         # Hosts share out autotuning, so all must compile or none. Only process 0 writes the
         # cache, and its hit would leave hosts with homes of their own waiting for it.

@@ -122,11 +122,6 @@ def with_arguments(config: Config, data: Any, init: Location | None) -> Config:
 
 
 def _check(config: Config, variant: Variant) -> None:
-    if jax.local_device_count() * jax.process_count() != jax.device_count():
-        raise SodError(
-            f"every process needs as many devices, but this one of {jax.process_count()} "
-            f"has {jax.local_device_count()} of {jax.device_count()}"
-        )
     if config.batch_size % jax.device_count():
         raise SodError(
             f"batch_size {config.batch_size} must be a multiple of the {jax.device_count()} devices"
