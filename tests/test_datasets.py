@@ -11,6 +11,7 @@ from sod_jax.data.opening import open_dataset
 from sod_jax.training.examples import decode_dataset
 from sod_jax.training.feeding import open_sources
 from tests.helpers import assert_same_weights, pixels, quick_config, save, sod, write_dataset
+from tests.test_training import train_small
 
 
 def names(data, **options):
@@ -202,6 +203,6 @@ def test_tfds_gives_the_same_scores_and_weights_as_the_folder():
         open_dataset("tfds:shapes/train", DataOptions(mask_key="label"))
     with pytest.raises(SodError, match="not prepared"):
         open_dataset("tfds:absent/train")
-    sod_jax.train(quick_config(), data=folder, out="a")
-    sod_jax.train(quick_config(), data="tfds:shapes/train", out="b")
+    train_small(data=folder, out="a")
+    train_small(data="tfds:shapes/train", out="b")
     assert_same_weights("a", "b")

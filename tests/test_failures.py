@@ -14,7 +14,6 @@ import jax.numpy as jnp
 import pytest
 
 import sod_jax
-from gcpa_jax import GCPANet, ResNet
 from sod_jax import SodError
 from sod_jax.models.checkpoints import steps_in
 from sod_jax.reporting.histories import read_log
@@ -31,10 +30,6 @@ from tests.helpers import (
     write_variant,
 )
 from tests.test_training import train_small
-
-MINIMAL = GCPANet(
-    ResNet((1,) * 4, False, 2), 2, refinement=None, head_attention=None, context_flow=None
-)
 
 
 def launch(*overrides, out="run", extra=(), devices=1):
@@ -58,6 +53,7 @@ def unfinished(trained_run):
     return run
 
 
+@pytest.mark.slow
 def test_kills_and_signals_end_on_the_same_weights(trained_run):
     process = launch()
     wait_for("run/checkpoints/60*", process)  # as the save begins
@@ -154,8 +150,8 @@ def test_a_non_finite_loss_keeps_the_last_good_checkpoint():
         return logits.mean() + jnp.where(logits.mean() < -2, jnp.nan, 0)
 
     with pytest.raises(SodError, match=r"not finite at step \d+; the last good checkpoint is"):
-        sod_jax.train(quick_config("checkpoint_every=2"), out="run", network=MINIMAL, loss=loss)
-    assert jnp.isfinite(sod_jax.load("run", network=MINIMAL).predict(jnp.zeros((4, 4)))).all()
+        train_small("steps=120", "checkpoint_every=5", loss=loss)
+    assert jnp.isfinite(sod_jax.load("run", variant="small.py").predict(jnp.zeros((4, 4)))).all()
 
 
 def test_a_run_with_no_checkpoint_accepts_any_config_and_keeps_earlier_best_weights(

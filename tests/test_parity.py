@@ -76,6 +76,7 @@ def test_parameter_count_is_the_authors_less_the_absorbed_biases(shapes):
     assert sum(x.size for x in jax.tree.leaves(shapes["params"])) == 67_056_196 - 21 * 256
 
 
+@pytest.mark.slow
 def test_authors_file_predicts_with_their_preprocessing(state, variables):
     save_file({f"module.{name}": x for name, x in state.items()}, "theirs.safetensors")
     photo = resize_photo(read_photo(EXAMPLES / "cat.jpg"), 320)
