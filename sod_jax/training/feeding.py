@@ -97,8 +97,9 @@ def open_sources(config: Config) -> Sources:
         validation: list[Dataset | None] = [second] * len(names)
     else:
         validation = [open_validation_split(name, masks_only) for name in names]
-        for split in filter(None, validation if len(names) > 1 else ()):
-            _require_apart(split, datasets, "to train on it, name its other part as FOLDER:train")
+        for split in filter(None, validation):
+            advice = "remove them, or give the data as FOLDER:train, which uses no val split"
+            _require_apart(split, datasets, advice)
     return Sources(datasets, validation, _find_unlabelled(config.unlabelled, datasets, validation))
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sod_jax.data.dataset import Dataset
 from sod_jax.data.overlap import place_of, rows_of
+from sod_jax.errors import SodError
 
 
 class Division(NamedTuple):
@@ -24,13 +25,16 @@ def hold_out(dataset: Dataset, fraction: float) -> list[int]:
 
 
 def divide(datasets: Sequence[Dataset], fractions: Sequence[float]) -> list[Division]:
-    """`hold_out` for each dataset. A photo that one holds out trains in none."""
+    """`hold_out` for each dataset. A held-out photo trains nowhere, under any name."""
     chosen = list(map(hold_out, datasets, fractions))
-    if len(datasets) == 1 or not any(chosen):
+    if not any(chosen):
         return [Division(rows, rows) for rows in chosen]
     reserved, validating = set[str](), []
     for dataset, rows in zip(datasets, chosen, strict=True):
         places = {row: place_of(dataset.pairs[row]) for row in rows}
         validating.append([row for row in rows if places[row] not in reserved])
         reserved.update(places.values())
-    return list(map(Division, (rows_of(dataset, reserved) for dataset in datasets), validating))
+    held_out = [rows_of(dataset, reserved) for dataset in datasets]
+    if list(map(len, held_out)) == list(map(len, datasets)):
+        raise SodError("every pair shows a held-out photo; lower validation.fraction")
+    return list(map(Division, held_out, validating))

@@ -17,19 +17,19 @@ from sod_jax.data.changes import stamps_of
 from sod_jax.data.composites.composing import Material
 from sod_jax.data.composites.patches import TARGETS, draw_patches
 from sod_jax.data.dataset import Dataset, concatenate
-from sod_jax.data.overlap import place_of, rows_of
 from sod_jax.imaging.reading import read_photo
 from sod_jax.imaging.resizing import flatten, resize_map
 from sod_jax.levels import to_levels
 from sod_jax.matting.refiner import refine_tiles
 from sod_jax.models.predictor import Predictor
 from sod_jax.models.weights import Weights
+from sod_jax.outputs.stamps import digest
 from sod_jax.parallel import parallel_map, progress
 from sod_jax.reporting.sheets import grid
 from sod_jax.training.cache import cached_array
 from sod_jax.training.examples import label_photos
 from sod_jax.training.feeding import Example, Sources, TrainingData
-from sod_jax.training.holding_out import hold_out
+from sod_jax.training.holding_out import divide
 from sod_jax.training.logs import RunLog
 
 TAUGHT_EVERY = 4  # a teacher sees this share of the photos, since it takes longer than all else
@@ -45,9 +45,7 @@ def prepare_patches(
     if teacher:
         photos = [pair.require_photo() for pair in dataset.pairs[::TAUGHT_EVERY]]
         taught = label_photos(teacher, photos, teacher.side, origin=dataset.origin).pixels
-    held_out = hold_out(dataset, config.validation.fraction)
-    if len(sources.datasets) > 1:
-        held_out = rows_of(dataset, {place_of(dataset.pairs[row]) for row in held_out})
+    [(held_out, chosen)] = divide([dataset], [config.validation.fraction])
     settings = [config.seed, held_out, teacher and teacher.digest]
     pixels, found = cached_array(
         (len(dataset) * config.patches, side, side, 4 + len(TARGETS)),
@@ -60,6 +58,8 @@ def prepare_patches(
     is_held_out = np.isin(np.arange(len(pixels)) // config.patches, held_out)
     examples = [Example(pixels, None, row) for row in np.flatnonzero(~is_held_out).tolist()]
     digests = {"training data": found["digest"], "teacher's weights": teacher and teacher.digest}
+    if held_out != chosen:  # the settings alone do not tell the split
+        digests["held-out pairs"] = digest(held_out)
     validation = dataset.subset(held_out) if held_out else None
     return TrainingData(dataset, examples, validation, digests, pixels[is_held_out])
 
