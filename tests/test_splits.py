@@ -266,17 +266,41 @@ def test_a_fold_is_judged_apart_from_the_others():
         open_dataset("set/a/train.txt")
 
 
-@pytest.mark.parametrize("place", ["test.txt", "other/test.txt"])
-def test_a_fold_divides_the_roots_training_list_and_stays_out_of_every_test_list(place):
+def write_lists(texts):
     write_dataset("set", 4)
-    texts = {"train.txt": "0 1 2", "a/train.txt": "0 1", "a/val.txt": "2", place: "3"}
     for name, members in texts.items():
-        Path("set", name).parent.mkdir(exist_ok=True)
+        Path("set", name).parent.mkdir(parents=True, exist_ok=True)
         Path("set", name).write_text(members)
-    assert [stems(open_dataset(f"set/a/{x}.txt")) for x in ("train", "val")] == ["01", "2"]
-    Path("set/a/train.txt").write_text("0 3")
-    with pytest.raises(SodError, match=r"test.txt overlap in 1 pair"):
-        open_dataset("set/a/train.txt")
+
+
+@pytest.mark.parametrize("test", ["test.txt", "other/test.txt"])
+@pytest.mark.parametrize("train", ["a/train.txt", "a/training.txt", "splits/a/train.txt"])
+def test_a_fold_divides_the_roots_training_list_and_stays_out_of_test_lists(train, test):
+    val = Path(train).with_name("val.txt")
+    write_lists({"train.txt": "0 1 2", train: "0 1", val: "2", test: "3"})
+    assert [stems(open_dataset(f"set/{x}")) for x in (train, val)] == ["01", "2"]
+    for members, other in (("0 3", "test"), ("0 2", "val")):
+        Path("set", train).write_text(members)
+        with pytest.raises(SodError, match=f"and {other}.txt overlap in 1 pair"):
+            open_dataset(f"set/{train}")
+
+
+def test_validation_folds_that_are_cut_from_the_training_list_block_no_named_list():
+    write_lists({"train.txt": "0 1 2", "test.txt": "3", "folds/val_0.txt": "0", "a/val.txt": "1"})
+    assert [stems(open_dataset(f"set/{x}.txt")) for x in ("train", "test")] == ["012", "3"]
+
+
+def test_links_within_one_dataset_do_not_bring_validation_photos_into_training():
+    write_dataset("set", 4)
+    for file in list(Path("set").glob("*/*")):
+        file.with_stem(f"{file.stem}again").symlink_to(file.name)
+    config = quick_config("data=set", "validation.fraction=0.1")
+    data = prepare_data(config, open_sources(config), 32, None)
+    trained = {data.dataset.pairs[x.row].name[0] for x in data.examples}
+    assert sorted([*trained, *(x.name[0] for x in data.validation.pairs)]) == list("0123")
+    Path("set/val.txt").write_text("3again")
+    with pytest.raises(SodError, match="also train"):
+        open_sources(config)
 
 
 def test_lists_that_are_not_read_are_named(caplog):

@@ -28,19 +28,27 @@ def _is_a_list(path: Path) -> bool:
 
 
 def of_the_same_fold(lists: list[Path], named: Path, root: Path) -> list[Path]:
-    """The lists that divide the pairs together with `named`, if that is one of the splits.
+    """The lists that divide the pairs together with `named`, if a split's name is all of its own.
 
-    A folder with a training list of its own is another fold, which overlaps this one on purpose.
+    Those lie beside it or in the root. A training list also answers to other folders' test lists,
+    unless such a folder has a training list too, and so is another fold.
     """
-    if named.stem.lower() not in ("train", "val", "test"):
+    split = split_named(named.stem.lower()) if named.stem.isalpha() else None
+    if split is None:
         return []
-    folder_of = {x: x.parent.resolve() for x in lists}
-    training = {x for x in lists if split_named(x.stem) == "train"}
-    folds, own = {folder_of[x] for x in training}, named.parent.resolve()
-    other_folds = folds - {own, root.resolve()}
+    own = sorted(filter(_is_a_list, named.parent.iterdir()))
+    others = [x for x in lists if not x.parent.samefile(named.parent)]
+    folds = {x.parent for x in others if _trains(x)}
+    in_root = [x for x in others if x.parent == root]
+    if split == "train":
+        tests = [x for x in others if split_named(x.stem) == "test" and x.parent not in folds]
+        return [named, *(x for x in dict.fromkeys(own + in_root + tests) if not _trains(x))]
     # The root's training list holds all that a fold divides anew.
-    replaced = {x for x in training if own in folds and folder_of[x] != own}
-    return [x for x in lists if folder_of[x] not in other_folds and x not in replaced]
+    return own + [x for x in in_root if not (_trains(x) and any(map(_trains, own)))]
+
+
+def _trains(path: Path) -> bool:
+    return split_named(path.stem) == "train"
 
 
 def read_splits(lists: Iterable[Path], known: Known) -> dict[Split, set[str]]:
@@ -61,10 +69,11 @@ def read_splits(lists: Iterable[Path], known: Known) -> dict[Split, set[str]]:
         members["train"] -= members.get("val", set())
     for split in members.keys() - {"train"}:
         if shared := sorted(members[split] & members.get("train", set())):
+            names = [x.name for x in found[split] if read_list(x, known).intersection(shared)]
             raise SodError(
-                f"{found['train'][0]} and {some_of([x.name for x in found[split]])} overlap in "
+                f"{found['train'][0]} and {some_of(names)} overlap in "
                 f"{len(shared)} pair(s) ({some_of(shared)}); remove them from one of the lists, "
-                "or if these are separate folds, name one list as the dataset"
+                "or if these are separate folds, name one fold's list as the dataset"
             )
     return members
 
