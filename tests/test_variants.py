@@ -109,6 +109,17 @@ def test_an_import_inside_a_function_never_gets_another_variants_module():
             variant.loss()
 
 
+def test_a_neighbouring_package_keeps_its_own_relative_imports():
+    for name in ("a", "b"):
+        Path(name, "pieces").mkdir(parents=True)
+        Path(name, "pieces/nets.py").write_text(f"NAME = '{name}'")
+        code = "def loss():\n from . import nets\n return nets.NAME"
+        Path(name, "pieces/__init__.py").write_text(code)
+        Path(name, "variant.py").write_text("from pieces import loss")
+    variants = [gather_variant(f"{name}/variant.py") for name in "aba"]
+    assert [variant.loss() for variant in variants] == list("aba")
+
+
 def test_a_runs_inputs_include_what_its_variant_imports():
     Path("variant.py").write_text("from terms.main import loss")
     Path("terms").mkdir()

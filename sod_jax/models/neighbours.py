@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+from uuid import uuid4
 
 _folders: set[Path] = set()  # of all variants so far
 _imported: set[str] = set()  # the top-level names that were found in them, since the last one
@@ -57,8 +58,13 @@ def _modules_under(names: Container[str]) -> list[str]:
 
 
 def _forget(names: Container[str]) -> None:
+    """Free these names. Their modules go on under others, for the sake of relative imports."""
+    prefix = f"sod_neighbour_{uuid4().hex}_"
     for name in _modules_under(names):
-        del sys.modules[name]
+        module = sys.modules.pop(name)
+        if (spec := getattr(module, "__spec__", None)) and spec.name == name and spec.parent:
+            spec.name = module.__name__ = prefix + name
+            module.__package__, sys.modules[spec.name] = spec.parent, module
 
 
 def _lies_in(folder: Path, name: str) -> bool:
