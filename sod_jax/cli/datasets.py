@@ -57,7 +57,7 @@ def tfds(name: str, splits: tuple[str, ...], foreground: str | None) -> None:
     """Turn folders into the TFDS dataset NAME, as in: sod tfds duts train=DUTS-TR."""
     from sod_jax.data.dataset import DataOptions
     from sod_jax.data.opening import open_dataset
-    from sod_jax.data.overlap import shared_pairs
+    from sod_jax.data.overlap import require_apart
     from sod_jax.data.splits import split_named
     from sod_jax.data.tfds import build_tfds
 
@@ -70,7 +70,6 @@ def tfds(name: str, splits: tuple[str, ...], foreground: str | None) -> None:
             data, DataOptions(foreground), purpose=split_named(split) or "test"
         )
     training = [data for split, data in datasets.items() if split_named(split) == "train"]
-    for split, dataset in datasets.items():
-        if split_named(split) in ("val", "test") and (shared := shared_pairs(dataset, training)):
-            raise SodError(f"{len(shared)} photo(s) of {split} also train, such as {shared[0]}")
+    unseen = [data for split, data in datasets.items() if split_named(split) in ("val", "test")]
+    require_apart(unseen, training, "give each split its own photos")
     click.echo(f"wrote {build_tfds(name, datasets)}")

@@ -1,9 +1,10 @@
 """Telling that datasets share photos, by whatever links, lists or slices they reach them."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 
 from sod_jax.data.dataset import Dataset, Pair
+from sod_jax.errors import SodError
 
 
 def place_of(pair: Pair) -> str:
@@ -18,7 +19,16 @@ def rows_of(dataset: Dataset, places: Container[str]) -> list[int]:
     return [row for row, pair in enumerate(dataset.pairs) if place_of(pair) in places]
 
 
-def shared_pairs(dataset: Dataset, others: Iterable[Dataset]) -> list[str]:
-    """The names of its pairs whose photos are also in any of the others."""
-    places = {place_of(pair) for other in others for pair in other.pairs}
-    return [dataset.pairs[row].name for row in rows_of(dataset, places)]
+def places_of(datasets: Iterable[Dataset]) -> set[str]:
+    return {place_of(pair) for dataset in datasets for pair in dataset.pairs}
+
+
+def require_apart(unseen: Sequence[Dataset], training: Iterable[Dataset], advice: str) -> None:
+    """Refuse validation or test sets that hold a training photo."""
+    places = places_of(training) if unseen else set()
+    for dataset in unseen:
+        if shared := rows_of(dataset, places):
+            raise SodError(
+                f"{len(shared)} photo(s) of {dataset.name} also train, "
+                f"such as {dataset.pairs[shared[0]].name}; {advice}"
+            )

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from sod_jax.config import Config, dump_config, load_config
+from sod_jax.config import dump_config, load_config
 from sod_jax.data.changes import stamp_of, stamps_of
 from sod_jax.data.dataset import Dataset
-from sod_jax.data.overlap import shared_pairs
+from sod_jax.data.overlap import places_of, rows_of
 from sod_jax.errors import SodError
 from sod_jax.evaluation.sources import find_saved_maps
 from sod_jax.models.checkpoints import LATEST, steps_in
@@ -18,7 +18,7 @@ from sod_jax.outputs.stamps import digest
 from sod_jax.outputs.writing import write_bytes
 from sod_jax.sweeps.children import Clock, run_child
 from sod_jax.sweeps.planning import Combination
-from sod_jax.training.feeding import open_sources
+from sod_jax.training.feeding import Sources, open_sources
 from sod_jax.training.run import with_arguments
 
 logger = logging.getLogger(__name__)
@@ -113,7 +113,13 @@ def _digest_inputs(sweep: Sweep, combination: Combination) -> str:
         config.data, asdict(config.data_options), config.validation.data, config.unlabelled
     )
     if data not in sweep.data_digests:
-        sweep.data_digests[data] = _digest_data(config, sweep.test_sets)
+        try:
+            sources = open_sources(config)
+        except SodError:  # `sod train` will say why, and the other runs go on
+            sweep.data_digests[data] = "unreadable"
+        else:
+            _warn_of_overlap(sources.datasets, sweep.test_sets)
+            sweep.data_digests[data] = _digest_data(sources, sweep.test_sets)
     models = filter(Path.is_file, files_of(config.init, config.pretrained, config.teacher))
     return digest(
         dump_config(config),
@@ -123,17 +129,17 @@ def _digest_inputs(sweep: Sweep, combination: Combination) -> str:
     )
 
 
-def _digest_data(config: Config, test_sets: Sequence[Dataset]) -> str:
-    try:
-        sources = open_sources(config)
-    except SodError:  # `sod train` will say why, and the other runs go on
-        return "unreadable"
+def _warn_of_overlap(training: Sequence[Dataset], test_sets: Sequence[Dataset]) -> None:
+    places = places_of(training)
     for test in test_sets:
-        if shared := shared_pairs(test, sources.datasets):
+        if shared := rows_of(test, places):
             logger.warning(
                 "%d of the %d photos of %s are in the training data, so its scores are too high",
                 *(len(shared), len(test), test.name),
             )
+
+
+def _digest_data(sources: Sources, test_sets: Sequence[Dataset]) -> str:
     datasets = [*sources.datasets, *filter(None, sources.validation), *test_sets]
     stamps = [(dataset.name, stamps_of(dataset)) for dataset in datasets]
     return digest(stamps, list(map(stamp_of, sources.unlabelled)))

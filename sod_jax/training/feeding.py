@@ -14,7 +14,7 @@ from gcpa_jax.step import Examples
 from sod_jax.config import Config
 from sod_jax.data.dataset import Dataset, concatenate
 from sod_jax.data.opening import open_dataset, open_validation_split
-from sod_jax.data.overlap import shared_pairs
+from sod_jax.data.overlap import require_apart
 from sod_jax.errors import SodError
 from sod_jax.imaging.finding import find_images
 from sod_jax.models.predictor import Predictor
@@ -93,13 +93,13 @@ def open_sources(config: Config) -> Sources:
     masks_only = replace(config.data_options, targets=())
     if config.validation.data:
         second = open_dataset(config.validation.data, masks_only, purpose="val")
-        _require_apart(second, datasets, "name another validation.data, or use validation.fraction")
+        advice = "name another validation.data, or use validation.fraction"
+        require_apart([second], datasets, advice)
         validation: list[Dataset | None] = [second] * len(names)
     else:
         validation = [open_validation_split(name, masks_only) for name in names]
-        for split in filter(None, validation):
-            advice = "remove them, or give the data as FOLDER:train, which uses no val split"
-            _require_apart(split, datasets, advice)
+        advice = "take them out of its val split, or give the data as FOLDER:train to use none"
+        require_apart(list(filter(None, validation)), datasets, advice)
     return Sources(datasets, validation, _find_unlabelled(config.unlabelled, datasets, validation))
 
 
@@ -153,14 +153,6 @@ def batch_positions(step: int, batch_size: int, count: int, seed: int) -> list[i
 def _shuffle(seed: int, epoch: int, count: int) -> np.ndarray:
     # RandomState, because NumPy keeps its stream fixed across releases.
     return np.random.RandomState([seed, epoch]).permutation(count)
-
-
-def _require_apart(validation: Dataset, datasets: Sequence[Dataset], advice: str) -> None:
-    if shared := shared_pairs(validation, datasets):
-        raise SodError(
-            f"{len(shared)} photo(s) of the validation set {validation.name} also train, "
-            f"such as {shared[0]}; {advice}"
-        )
 
 
 def _find_unlabelled(
