@@ -4,7 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
-CHANGING_NO_WEIGHT = ("name", "log_every", "checkpoint_every", "recompute")  # of a config
+# Keys of a config, as `--set` names them.
+CHANGING_NO_WEIGHT = ("name", "log_every", "checkpoint_every", "recompute", "validation.every")
 
 
 class Section(BaseModel):

@@ -106,12 +106,14 @@ def require_same_experiments(files: Iterable[Sequence[Result]]) -> None:
 
 
 def _experiment(result: Result) -> dict[str, Any]:
+    from flax.traverse_util import flatten_dict
+
     from sod_jax.settings import CHANGING_NO_WEIGHT
 
-    recipe, inputs = result.provenance.get("recipe", {}), result.provenance.get("inputs_digest")
+    recipe = flatten_dict(result.provenance.get("recipe", {}), sep=".")
+    inputs = result.provenance.get("inputs_digest")
     return {
         **{key: x for key, x in recipe.items() if key not in ("seed", *CHANGING_NO_WEIGHT)},
-        "validation": {**recipe.get("validation", {}), "every": None},  # that changes none either
         **{key: result.provenance.get(key) for key in (*_SOURCES, "training_pairs")},
         **({"the content of their data, starting weights or variant": inputs} if inputs else {}),
         "size": result.inference.get("size"),

@@ -31,10 +31,7 @@ _BUILT_IN = "built in"
 _CODE = ("network code", "loss code", "augmentation code", "optimiser code")
 # Paths and a variant are judged by their content instead, and the rest changes no weight.
 _BY_CONTENT = ("data", "init", "pretrained", "variant", "teacher", "unlabelled")
-_IGNORED: dict[str, Any] = {
-    **dict.fromkeys((*_BY_CONTENT, *CHANGING_NO_WEIGHT), True),
-    "validation": {"data", "every"},
-}
+_IGNORED = (*_BY_CONTENT, "validation.data", *CHANGING_NO_WEIGHT)
 
 
 def identify(config: Config, start: StartingPoint, digests: Mapping[str, Any]) -> dict[str, Any]:
@@ -125,7 +122,8 @@ def _is_the_same_network(start: StartingPoint, latest: Checkpoint) -> bool:
 
 
 def _settings(config: Config) -> dict[str, Any]:
-    return dict(flatten_dict(config.model_dump(mode="json", exclude=_IGNORED), sep="."))
+    settings = flatten_dict(config.model_dump(mode="json"), sep=".")
+    return {key: value for key, value in settings.items() if key not in _IGNORED}
 
 
 def _in_float32(array: Any) -> jax.ShapeDtypeStruct:
