@@ -184,9 +184,7 @@ def has_deep_values(image: Image.Image) -> bool:
 def read_photo(source: Source) -> Image.Image:
     """An upright 8-bit image in mode L, LA, RGB or RGBA, with its colour profile and its DPI."""
     with open_image(source) as image, one_at_a_time_if_large(image.size):
-        # First, because loading clears a TIFF's tag. A HEIC file is turned as it is opened.
-        orientation = getattr(image, "info", {}).get("original_orientation")
-        is_on_its_side = (orientation or orientation_of(image)) > 4
+        is_on_its_side = _is_stored_on_its_side(image)  # first, because loading clears a TIFF's tag
         photo = upright(image)
         profile, dpi = profile_of(photo), dpi_of(photo)
         if dpi and is_on_its_side:
@@ -209,6 +207,11 @@ def read_photo(source: Source) -> Image.Image:
         }
         photo.info = {key: value for key, value in kept.items() if value}
         return photo
+
+
+def _is_stored_on_its_side(image: Image.Image | DeepImage) -> bool:
+    of_heic = getattr(image, "info", {}).get("original_orientation")  # turned as it is opened
+    return (of_heic or orientation_of(image)) > 4
 
 
 def _to_srgb(photo: Image.Image, profile: bytes | None) -> Image.Image:

@@ -43,9 +43,13 @@ _ANSWERS: dict[int | str, Any] = {
 
 def create_app(models: Mapping[str, Predictor], limits: Limits) -> FastAPI:
     """Put it behind a `Gate`, which enforces the limits on bytes and on the queue."""
-    # FastAPI's own pages about the schema load their scripts from the internet.
-    app = FastAPI(title=SOFTWARE, version=__version__, docs_url=None, redoc_url=None)
-    app.router.redirect_slashes = False  # curl would save the empty redirect as the picture
+    app = FastAPI(
+        title=SOFTWARE,
+        version=__version__,
+        docs_url=None,  # FastAPI's own pages about the schema load their scripts from the internet
+        redoc_url=None,
+        redirect_slashes=False,  # curl would save the empty redirect as the picture
+    )
     engine = Engine()
 
     @app.post("/predict", response_class=Response, responses=_ANSWERS)
