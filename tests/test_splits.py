@@ -11,6 +11,7 @@ from sod_jax.data.opening import open_dataset
 from sod_jax.data.scenes import draw_scene
 from sod_jax.data.splits import split_named
 from sod_jax.training.feeding import open_sources, prepare_data
+from sod_jax.training.patches import prepare_patches
 from tests.helpers import pixels, quick_config, save, sod, write_dataset
 
 MEMBERS = {"train": "012", "val": "3", "test": "45"}
@@ -290,12 +291,13 @@ def test_validation_folds_that_are_cut_from_the_training_list_block_no_named_lis
     assert [stems(open_dataset(f"set/{x}.txt")) for x in ("train", "test")] == ["012", "3"]
 
 
-def test_links_within_one_dataset_do_not_bring_validation_photos_into_training():
+@pytest.mark.parametrize("prepare", [prepare_data, prepare_patches])
+def test_links_within_one_dataset_do_not_bring_validation_photos_into_training(prepare):
     write_dataset("set", 4)
     for file in list(Path("set").glob("*/*")):
         file.with_stem(f"{file.stem}again").symlink_to(file.name)
-    config = quick_config("data=set", "validation.fraction=0.1")
-    data = prepare_data(config, open_sources(config), 32, None)
+    config = quick_config("data=set", "validation.fraction=0.1", "patches=1")
+    data = prepare(config, open_sources(config), 32, None)
     trained = {data.dataset.pairs[x.row].name[0] for x in data.examples}
     assert sorted([*trained, *(x.name[0] for x in data.validation.pairs)]) == list("0123")
     Path("set/val.txt").write_text("3again")

@@ -45,7 +45,7 @@ def prepare_patches(
     if teacher:
         photos = [pair.require_photo() for pair in dataset.pairs[::TAUGHT_EVERY]]
         taught = label_photos(teacher, photos, teacher.side, origin=dataset.origin).pixels
-    [(held_out, chosen)] = divide([dataset], [config.validation.fraction])
+    [(held_out, validating)] = divide([dataset], [config.validation.fraction])
     settings = [config.seed, held_out, teacher and teacher.digest]
     pixels, found = cached_array(
         (len(dataset) * config.patches, side, side, 4 + len(TARGETS)),
@@ -55,13 +55,14 @@ def prepare_patches(
         name=f"{dataset.name}'s patches",
     )
     MaskAudit(**found["audit"]).conclude(dataset.name)
-    is_held_out = np.isin(np.arange(len(pixels)) // config.patches, held_out)
-    examples = [Example(pixels, None, row) for row in np.flatnonzero(~is_held_out).tolist()]
+    pair_of_patch = np.arange(len(pixels)) // config.patches
+    trains, validates = ~np.isin(pair_of_patch, held_out), np.isin(pair_of_patch, validating)
+    examples = [Example(pixels, None, row) for row in np.flatnonzero(trains).tolist()]
     digests = {"training data": found["digest"], "teacher's weights": teacher and teacher.digest}
-    if held_out != chosen:  # the settings alone do not tell the split
+    if held_out != validating:  # the settings alone do not tell the split
         digests["held-out pairs"] = digest(held_out)
-    validation = dataset.subset(held_out) if held_out else None
-    return TrainingData(dataset, examples, validation, digests, pixels[is_held_out])
+    validation = dataset.subset(validating) if validating else None
+    return TrainingData(dataset, examples, validation, digests, pixels[validates])
 
 
 def _write_patches(
