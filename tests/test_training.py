@@ -258,7 +258,7 @@ def test_settings_reach_the_recipe():
     assert np.abs(recipe.augment(jax.random.key(0), line) - line).max() > 0.1
 
 
-def test_each_step_augments_anew_and_the_duration_adds_up(monkeypatch):
+def test_each_step_augments_anew_and_duration_and_hardware_add_up(monkeypatch):
     def objective(logits, batch):
         return logits.mean(), {"brightness": batch.images.mean()}
 
@@ -266,9 +266,13 @@ def test_each_step_augments_anew_and_the_duration_adds_up(monkeypatch):
     run = train_small(*settings, objective=objective)
     assert len({row["brightness"] for row in read_log(run)}) == 6
     shutil.rmtree(run / "checkpoints/6")
+    first = load_weights(run).provenance["hardware"]
     monkeypatch.setattr(Progress, "seconds", 1000)
+    monkeypatch.setattr("sod_jax.training.saving.describe_hardware", lambda: "1 x another card")
     train_small(*settings, objective=objective)
-    assert 1000 <= load_weights(run).provenance["training_seconds"] < 1600
+    provenance = load_weights(run).provenance
+    assert 1000 <= provenance["training_seconds"] < 1600
+    assert provenance["hardware"] == f"{first} and 1 x another card"
 
 
 def test_cheap_mistakes_come_before_any_work():

@@ -74,6 +74,11 @@ class Progress:
         """How long those steps took."""
         return self.latest.weights.provenance.get("training_seconds", 0) if self.latest else 0
 
+    @property
+    def hardware(self) -> str | None:
+        """What they ran on."""
+        return self.latest.weights.provenance.get("hardware") if self.latest else None
+
 
 def find_progress(run: Path) -> Progress:
     """Read the newest checkpoints that are intact. Nothing is changed."""

@@ -11,7 +11,6 @@ from sod_jax.models.variants import Variant, variant_label
 from sod_jax.models.weights import Weights
 from sod_jax.outputs.stamps import digest, digest_file, holds_scores, write_json
 from sod_jax.outputs.writing import write_bytes
-from sod_jax.runtime import describe_hardware
 from sod_jax.training.cluster import is_leader
 from sod_jax.training.feeding import TrainingData
 from sod_jax.training.folder import VARIANT_COPY
@@ -47,7 +46,6 @@ def weights_template(
         recipe["loss"] = getattr(own_loss, "__name__", "custom")
     provenance = {
         "trained_by": f"sod-jax {__version__}",
-        "hardware": describe_hardware(),
         "config": config.name,
         "data": data.dataset.name,
         "training_pairs": len(data.examples),

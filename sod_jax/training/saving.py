@@ -23,10 +23,13 @@ from sod_jax.models.checkpoints import (
 )
 from sod_jax.models.variants import signed
 from sod_jax.models.weights import Weights
+from sod_jax.runtime import describe_hardware
 from sod_jax.training.cluster import is_leader, largest
 from sod_jax.training.folder import Progress
 
 Validate = Callable[[Weights, int], dict[str, float]]
+
+_AND = " and "
 
 
 @dataclass
@@ -46,7 +49,12 @@ class Saver:
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
             raise self.diverged("the weights are", step)
         seconds = self.progress.seconds + time.monotonic() - self.began
-        provenance = {**self.template.provenance, "step": step, "training_seconds": round(seconds)}
+        provenance = {
+            **self.template.provenance,
+            "step": step,
+            "training_seconds": round(seconds),
+            "hardware": _with_this_hardware(self.progress.hardware),
+        }
         weights = replace(
             self.template, variables=state.average or state.variables, provenance=provenance
         )
@@ -85,3 +93,9 @@ class Saver:
         saved = steps_in(self.run / LATEST)
         kept = f"the last good checkpoint is {saved[0]}" if saved else "nothing was saved"
         return SodError(f"{subject} not finite at step {step}; {kept}. Try a lower optimizer.rate")
+
+
+def _with_this_hardware(earlier: str | None) -> str:
+    """All that a run has trained on, each named once, since its duration covers them all."""
+    kinds = [*(earlier.split(_AND) if earlier else ()), describe_hardware()]
+    return _AND.join(dict.fromkeys(kinds))
