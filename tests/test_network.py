@@ -120,6 +120,12 @@ def test_a_fast_path_equals_its_plain_function(name):
     assert largest_error(name, jnp.float32) < 2e-5
 
 
+@pytest.mark.parametrize("name", ["batch norm", "max pooling, with ties"])
+def test_the_form_for_a_gpu_equals_the_plain_function_too(monkeypatch, name):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert largest_error(name, jnp.float32) < 2e-5
+
+
 def test_bias_and_gate_gradients_are_summed_in_float32():
     network, images = GCPANet(TINY_DINO, 8), jnp.zeros((2, 32, 32, 3), jnp.bfloat16)
     shapes = jax.eval_shape(network.init, jax.random.key(0), images)

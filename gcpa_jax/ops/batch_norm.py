@@ -1,5 +1,7 @@
 """Batch norm of (N, H, W, C) with the batch's own statistics, over all devices."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +13,8 @@ from gcpa_jax.ops.devices import replica_count, replica_mean
 
 EPSILON = 1e-5
 _PIXELS = (0, 1, 2)
+
+Sums = tuple[Array, Array]
 
 
 class Statistics(NamedTuple):
@@ -39,37 +43,60 @@ def batch_norm(x: Array, scale: Array, bias: Array, relu: bool) -> tuple[Array, 
     return (_with_two_pass_gradient if replica_count() else plain_batch_norm)(x, scale, bias, relu)
 
 
-def plain_batch_norm(x: Array, scale: Array, bias: Array, relu: bool) -> tuple[Array, Statistics]:
+def _sum_each(first: Array, second: Array) -> Sums:
+    return first.sum(_PIXELS), second.sum(_PIXELS)
+
+
+def _sum_together(first: Array, second: Array) -> Sums:
+    """`_sum_each` as one reduction. A GPU ends each reduction with a kernel of its own."""
+    if jax.default_backend() == "cpu":
+        return _sum_each(first, second)
+    return lax.reduce((first, second), (0.0, 0.0), partial(jax.tree.map, jnp.add), _PIXELS)
+
+
+def plain_batch_norm(
+    x: Array, scale: Array, bias: Array, relu: bool, add_up: Callable[..., Sums] = _sum_each
+) -> tuple[Array, Statistics]:
     """`batch_norm`, left to automatic differentiation."""
     wide = x.astype(jnp.float32)
     # Both moments come from one pass over memory and one exchange between devices.
-    mean, square = replica_mean((wide.mean(_PIXELS), jnp.square(wide).mean(_PIXELS)))
+    mean, square = _means(add_up(wide, jnp.square(wide)), x)
     statistics = Statistics(mean, jnp.maximum(square - jnp.square(mean), 0))
     return rescale(x, *statistics.gain_and_shift(scale, bias), relu), statistics
 
 
-_with_two_pass_gradient = jax.custom_vjp(plain_batch_norm, nondiff_argnums=(3,))
+def _means(sums: Sums, x: Array) -> list[Array]:
+    return [total / (x.size // x.shape[-1]) for total in replica_mean(sums)]
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(3,))
+def _with_two_pass_gradient(x: Array, scale: Array, bias: Array, relu: bool) -> Any:
+    return plain_batch_norm(x, scale, bias, relu)
 
 
 def _forward(x: Array, scale: Array, bias: Array, relu: bool) -> tuple[Any, Any]:
-    y, statistics = plain_batch_norm(x, scale, bias, relu)
+    y, statistics = plain_batch_norm(x, scale, bias, relu, _sum_together)
     return (y, statistics), (x, statistics, *statistics.gain_and_shift(scale, bias))
 
 
 def _backward(relu: bool, saved: Any, cotangents: Any) -> tuple[Array, Array, Array]:
     """One pass for two sums, and one for the input's gradient (Ioffe and Szegedy 2015, §3)."""
     x, (mean, variance), gain, shift = saved
-    count, inverse_deviation = x.size // x.shape[-1], lax.rsqrt(variance + EPSILON)
+    inverse_deviation = lax.rsqrt(variance + EPSILON)
 
-    # The barrier keeps the forward pass from storing terms that are cheaper to find again.
-    stored = lax.optimization_barrier((x, cotangents[0]))
-    wide, passed = (part.astype(jnp.float32) for part in stored)
-    if relu:
-        passed = jnp.where(wide * gain + shift > 0, passed, 0)
-    normal = (wide - mean) * inverse_deviation
-    sums = passed.sum(_PIXELS), (passed * normal).sum(_PIXELS)
-    level, slope = (total / count for total in replica_mean(sums))
-    return (gain * (passed - level - normal * slope)).astype(x.dtype), sums[1], sums[0]
+    def read(x: Array, cotangent: Array, gain: Array, floor: Array) -> tuple[Array, Array]:
+        wide = x.astype(jnp.float32)
+        passed = jnp.where(wide * gain > floor, cotangent, 0) if relu else cotangent
+        return passed.astype(jnp.float32), wide - mean
+
+    # Each barrier keeps the pass before it from storing terms that are cheaper to find again.
+    stored = lax.optimization_barrier((x, cotangents[0], gain, -shift))
+    passed, centred = read(*stored)
+    stored, sums = lax.optimization_barrier((stored, _sum_together(passed, passed * centred)))
+    passed, centred = read(*stored)
+    level, slope = _means(sums, x)
+    of_x = gain * (passed - level - centred * (slope * inverse_deviation**2))
+    return of_x.astype(x.dtype), sums[1] * inverse_deviation, sums[0]
 
 
 _with_two_pass_gradient.defvjp(_forward, _backward)
