@@ -48,6 +48,7 @@ relu.defjvps(_where_passed)
 stored_relu.defjvps(_where_passed)
 
 
+@jax.checkpoint  # or the gradient stores erf or tanh too, and XLA computes that twice
 def gelu(x: Array) -> Array:
     """The exact GELU in float32, by erf, which a CPU computes twice as fast as `jax.nn`'s erfc.
 
@@ -56,9 +57,4 @@ def gelu(x: Array) -> Array:
     """
     if x.dtype == jnp.bfloat16:
         return jax.nn.gelu(x, approximate=True)
-    return _exact_gelu(x)
-
-
-@jax.checkpoint  # or the gradient stores erf too, and XLA computes that twice
-def _exact_gelu(x: Array) -> Array:
     return 0.5 * x * (1 + lax.erf(x * 0.5**0.5))
