@@ -82,11 +82,26 @@ def adamw(
         return path_aware_map(lambda path, _: path[-1] in KERNEL_NAMES, params)
 
     return optax.named_chain(
-        ("clip", optax.clip_by_global_norm(1.0)),
+        ("clip", optax.stateless(_clip_to_unit_norm)),
         ("moments", optax.scale_by_adam(momentum)),
         ("decay", optax.add_decayed_weights(weight_decay, kernels)),
         ("schedule", optax.scale_by_learning_rate(schedule)),
     )
+
+
+def global_norm(tree: Any) -> jax.Array:
+    """The Euclidean norm of all arrays together.
+
+    For Optax's, a GPU runs one more kernel for each array. The barrier keeps XLA from the same.
+    """
+    squares = map(jnp.square, jax.tree.leaves(tree))
+    parts = [(x.sum(-1) if x.ndim > 1 else x).ravel() for x in squares]
+    return jnp.sqrt(jax.lax.optimization_barrier(jnp.concatenate(parts)).sum())
+
+
+def _clip_to_unit_norm(gradients: Any, _: Any) -> Any:
+    excess = jnp.maximum(global_norm(gradients), 1)
+    return jax.tree.map(lambda x: x / excess.astype(x.dtype), gradients)
 
 
 def scale_each(

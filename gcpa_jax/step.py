@@ -16,6 +16,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from gcpa_jax.layers import RECOMPUTE
 from gcpa_jax.ops import REPLICAS, true_precision
+from gcpa_jax.optimizers import global_norm
 from gcpa_jax.recipe import Augmentation, Batch, Recipe
 
 
@@ -87,7 +88,7 @@ def make_train_step(
         average = state.average and update_average(
             state.average, variables, options.average_decay, state.step + 1
         )
-        measurements["gradient_norm"] = optax.tree.norm(gradients)
+        measurements["gradient_norm"] = global_norm(gradients)
         return TrainState(state.step + 1, variables, optimizer, average), measurements
 
     return jax.pmap(

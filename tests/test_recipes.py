@@ -62,6 +62,20 @@ def test_adamw_decays_kernels_only_and_deeper_layers_less():
         assert found[name]["bias"] == 0
 
 
+def test_adamw_clips_as_optax_does():
+    random, shapes = np.random.default_rng(0), {"a": (), "b": (5,), "c": (4, 3), "d": (3, 3, 2, 1)}
+    ours = optimizers.adamw(lambda _: 1.0, weight_decay=0)
+    theirs = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(1.0))
+    params = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+    states = ours.init(params), theirs.init(params)
+    for spread in (10, 0.01, 1):
+        gradients = {name: np.float32(random.normal(0, spread, x)) for name, x in shapes.items()}
+        assert optimizers.global_norm(gradients) == pytest.approx(optax.tree.norm(gradients))
+        pairs = zip((ours, theirs), states, strict=True)
+        updates, states = zip(*(x.update(gradients, y, params) for x, y in pairs), strict=True)
+        jax.tree.map(partial(np.testing.assert_allclose, atol=1e-5), *updates)
+
+
 @pytest.mark.parametrize(("name", "side"), [("paper", 36), ("modern", 40)])
 def test_augmentation_moves_photo_and_mask_together(name, side):
     example = np.full((40, 40, 4), (60, 60, 60, 0), np.float32)
