@@ -157,11 +157,11 @@ def load_config(source: str | PathLike[str], overrides: Iterable[str] = ()) -> C
 
     Args:
         source: a YAML file, or the name of a shipped config.
-        overrides: changes to it, such as "model.width=64".
+        overrides: a change to it or several, such as "model.width=64".
     """
     path = _locate(source, Path())
     values = _read(path, ())
-    for override in overrides:
+    for override in [overrides] if isinstance(overrides, str) else overrides:
         key, _, text = override.partition("=")
         if not text.strip():  # as an unset shell variable leaves it
             raise SodError(f"--set takes KEY=VALUE, not {override!r}")

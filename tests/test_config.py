@@ -58,7 +58,7 @@ def test_overrides():
     with pytest.raises(SodError, match="KEY=VALUE"):
         load_config("paper", ["pretrained="])
     assert load_config("smoke", ["epochs=2"]).steps is None
-    assert load_config("paper", ["steps=1e3"]).steps == 1000
+    assert load_config("paper", "steps=1e3").steps == 1000
     for typed, read in (("#ff0000", "#ff0000"), ("[1, 2]", "1,2"), ("1,2", "1,2"), ("2", "2")):
         assert load_config("smoke", [f"foreground={typed}"]).foreground == read
 
