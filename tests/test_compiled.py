@@ -41,7 +41,9 @@ def test_every_program_compiles_and_stays_lean():
     finish(start_python("-m", "benchmarks.compiled", "--save=out"))
     figures = json.loads(Path("out/figures.json").read_text())
     assert figures["default-inference"]["kernels"] <= 290
-    assert figures["paper-step"]["GB moved by the rest"] <= 21.7
+    assert figures["paper-step"]["GB moved by the rest"] <= 20.5
+    assert figures["paper-step"]["kernels"] <= 1650
+    assert figures["default-step"]["memory, GB"] <= 5.6
     assert (
         figures["paper-step"]["sums in bfloat16"]
         == figures["default-step"]["sums in bfloat16"]
