@@ -92,7 +92,7 @@ def adamw(
 def global_norm(tree: Any) -> jax.Array:
     """The Euclidean norm of all arrays together.
 
-    For Optax's, a GPU runs one more kernel for each array. The barrier keeps XLA from the same.
+    Optax's totals each array first, which takes a GPU kernel each. So would XLA with no barrier.
     """
     squares = map(jnp.square, jax.tree.leaves(tree))
     parts = [(x.sum(-1) if x.ndim > 1 else x).ravel() for x in squares]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from gcpa_jax.ops.convolution import convolve_for_training
@@ -51,7 +52,8 @@ def _sum_together(first: Array, second: Array) -> Sums:
     """`_sum_each` as one reduction. A GPU ends each reduction with a kernel of its own."""
     if jax.default_backend() == "cpu":
         return _sum_each(first, second)
-    return lax.reduce((first, second), (0.0, 0.0), partial(jax.tree.map, jnp.add), _PIXELS)
+    zeros = (np.float32(0),) * 2
+    return lax.reduce((first, second), zeros, partial(jax.tree.map, jnp.add), _PIXELS)
 
 
 def plain_batch_norm(
