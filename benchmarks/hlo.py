@@ -9,6 +9,7 @@ _COMPUTATION = re.compile(r"^(ENTRY )?%(\S+) \(.*?\{\n(.*?)^\}", re.MULTILINE | 
 _INSTRUCTION = re.compile(r"%(\S+) = (.*?) ([\w-]+)\((.*?)\)(.*)")
 _ARRAY = re.compile(r"\b(?:pred|[a-z]+(\d+))\[([\d,]*)\]")
 _CALLED = re.compile(r"(?:body|condition|to_apply)=%([\w.-]+)")
+_FUSED = re.compile(r"calls=%([\w.-]+)")
 _WORKSPACE = re.compile(r", [su]8\[\d+\]\S*\)$")  # a library's last result is its scratch space
 _CONTROL_FLOW = ("while", "call")
 _FREE = ("parameter", "constant", "bitcast", "tuple", "get-tuple-element")
@@ -21,10 +22,7 @@ class Kernel:
     name: str
     moved: int  # bytes, if it reads each operand whole, once, and writes its result once
     text: str
-
-    @property
-    def is_convolution(self) -> bool:
-        return "__cudnn$conv" in self.text
+    is_convolution: bool
 
 
 def kernels(program: str) -> list[Kernel]:
@@ -50,7 +48,13 @@ def _kernels_of(computation: str, bodies: dict[str, str]) -> Iterator[Kernel]:
                 yield from _kernels_of(called, bodies)
         elif operation not in _FREE and not operation.endswith("-done"):
             read = sum(sizes[operand] for operand in set(re.findall(r"%([\w.-]+)", operands)))
-            yield Kernel(name, read + sizes[name], match[0])
+            yield Kernel(name, read + sizes[name], match[0], _convolves(attributes, bodies))
+
+
+def _convolves(attributes: str, bodies: dict[str, str]) -> bool:
+    """jax 0.11 calls cuDNN directly, and 0.12 hands it a fusion."""
+    fused = (bodies[name] for name in _FUSED.findall(attributes))
+    return "__cudnn$conv" in attributes or any(" convolution(" in body for body in fused)
 
 
 def _bytes(shape: str) -> int:

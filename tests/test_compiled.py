@@ -14,9 +14,18 @@ PROGRAM = """
   ROOT %add = bf16[] add(%a, %b)
 }
 
+%product (x: f32[4]) -> f32[4] {
+  ROOT %multiply = f32[4]{0} multiply(%x, %x)
+}
+
+%filtered (x: f32[4]) -> f32[4] {
+  ROOT %inner = f32[4]{0} convolution(%x, %x)
+}
+
 %body (x: f32[4]) -> f32[4] {
   %x = f32[4]{0} parameter(0)
-  ROOT %square = f32[4]{0} fusion(%x, %x), kind=kLoop, calls=%other
+  %square = f32[4]{0} fusion(%x, %x), kind=kLoop, calls=%product
+  ROOT %fused = f32[4]{0} fusion(%square), kind=kCustom, calls=%filtered
 }
 
 ENTRY %main (x: bf16[2,8]) -> f32[4] {
@@ -31,7 +40,12 @@ ENTRY %main (x: bf16[2,8]) -> f32[4] {
 
 def test_counting_on_a_worked_example():
     found = [(kernel.name, kernel.moved, kernel.is_convolution) for kernel in kernels(PROGRAM)]
-    assert found == [("conv", 32 + 16, True), ("total", 16 + 8, False), ("square", 16 + 16, False)]
+    assert found == [
+        ("conv", 32 + 16, True),
+        ("total", 16 + 8, False),
+        ("square", 16 + 16, False),
+        ("fused", 16 + 16, True),
+    ]
     assert narrow_sums(PROGRAM) == 1
 
 
