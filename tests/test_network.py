@@ -123,7 +123,8 @@ def test_a_fast_path_equals_its_plain_function(name):
 @pytest.mark.parametrize("name", ["batch norm", "max pooling, with ties"])
 def test_the_form_for_a_gpu_equals_the_plain_function_too(monkeypatch, name):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    assert largest_error(name, jnp.float32) < 2e-5
+    with jax.enable_x64():  # where a plain 0.0 is float64
+        assert largest_error(name, jnp.float32) < 2e-5
 
 
 def test_bias_and_gate_gradients_are_summed_in_float32():
