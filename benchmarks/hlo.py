@@ -21,7 +21,6 @@ class Kernel:
 
     name: str
     moved: int  # bytes, if it reads each operand whole, once, and writes its result once
-    text: str
     is_convolution: bool
 
 
@@ -48,7 +47,7 @@ def _kernels_of(computation: str, bodies: dict[str, str]) -> Iterator[Kernel]:
                 yield from _kernels_of(called, bodies)
         elif operation not in _FREE and not operation.endswith("-done"):
             read = sum(sizes[operand] for operand in set(re.findall(r"%([\w.-]+)", operands)))
-            yield Kernel(name, read + sizes[name], match[0], _convolves(attributes, bodies))
+            yield Kernel(name, read + sizes[name], _convolves(attributes, bodies))
 
 
 def _convolves(attributes: str, bodies: dict[str, str]) -> bool:

@@ -92,13 +92,13 @@ def _write_patches(
         checksum = hashlib.sha256(photo.tobytes() + truth.tobytes()).digest()
         return patches, checksum, remark_on(mask)
 
-    digest, audit = hashlib.sha256(), MaskAudit(dataset.options.foreground)
+    of_all, audit = hashlib.sha256(), MaskAudit(dataset.options.foreground)
     drawn = progress(parallel_map(draw, range(len(dataset))), len(dataset), "generating")
     for pair, (patches, checksum, remarks) in zip(dataset.pairs, drawn, strict=True):
         file.write(patches.tobytes())
-        digest.update(checksum)
+        of_all.update(checksum)
         audit.add(pair.name, remarks)
-    return {"digest": digest.hexdigest()[:16], "audit": vars(audit)}
+    return {"digest": of_all.hexdigest()[:16], "audit": vars(audit)}
 
 
 @dataclass(frozen=True)
