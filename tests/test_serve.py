@@ -7,7 +7,6 @@ import signal
 import socket
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -30,6 +29,7 @@ for module in ("fastapi", "uvicorn"):
 
 from starlette.testclient import TestClient  # noqa: E402
 
+from sod_jax.serving import running  # noqa: E402
 from sod_jax.serving.access import Gate  # noqa: E402
 from sod_jax.serving.app import create_app  # noqa: E402
 from sod_jax.serving.limits import Limits  # noqa: E402
@@ -221,15 +221,39 @@ def test_requests_that_wait_together_share_a_batch_and_keep_their_own_answers():
 def test_sigterm_finishes_what_is_in_flight_and_nothing_is_left_on_disk():
     Path("tmp").mkdir()
     large = encoded(PHOTO.resize((2000, 1500)), compress_level=0)
-    with serving("--model=center", TMPDIR=str(Path("tmp").resolve())) as (process, client):
-        with ThreadPoolExecutor() as pool:
-            answers = [pool.submit(post, client, large, format="cutout") for _ in range(3)]
-            time.sleep(0.7)
-            assert not all(x.done() for x in answers)
-            process.send_signal(signal.SIGTERM)
-        assert [x.result().status_code for x in answers] == [200] * 3
+    rest = b'Content-Disposition: form-data; name="file"; filename="x"\r\n\r\n%b\r\n--b--' % large
+    with (
+        serving("--model=center", TMPDIR=str(Path("tmp").resolve())) as (process, client),
+        start_upload(client, len(b"--b\r\n" + rest)) as connection,
+    ):
+        client.get("/health")  # by its answer, the upload has begun
+        process.send_signal(signal.SIGTERM)
+        assert "finishing the requests" in process.stdout.readline()
+        connection.sendall(rest)
+        head, _, picture = connection.makefile("rb").read().partition(b"\r\n\r\n")
+        assert b" 200 " in head
+        assert Image.open(io.BytesIO(picture)).size == (2000, 1500)
         assert "Traceback" not in finish(process)
     assert not list(Path("tmp").iterdir())
+
+
+def test_signals_are_handled_as_announced_by_the_time_of_the_announcement(monkeypatch):
+    handlers, announced = {}, []
+    monkeypatch.setattr(signal, "signal", handlers.__setitem__)
+    monkeypatch.setattr(running.logger, "info", lambda *_: announced.append(dict(handlers)))
+    monkeypatch.setattr(running.MultiPartParser, "spool_max_size", 0)  # which serving changes
+    monkeypatch.setattr(running, "warm_up", lambda _: None)
+
+    def run(server, _):
+        server.server_state.tasks.add("a request")
+        handlers[signal.SIGINT](signal.SIGINT, None)
+
+    monkeypatch.setattr("uvicorn.Server.run", run)
+    models = {"center": sod_jax.load("center")}
+    running.serve(models.copy, host="localhost", port=0, token=None, is_open=False, limits=Limits())
+    ready, finishing = announced
+    assert ready.keys() == {signal.SIGINT, signal.SIGTERM}
+    assert finishing[signal.SIGINT] == signal.SIG_DFL
 
 
 def test_a_second_interrupt_stops_at_once_and_quietly():

@@ -59,14 +59,14 @@ def serve(
         MultiPartParser.spool_max_size = sys.maxsize  # so that no upload touches the disk
         names = _LOCAL_NAMES | {host.lower()} if is_local else None
         app = Gate(create_app(models, limits), limits, names, token)
-        shown = f"[{host}]" if ":" in host else host
-        logger.info(
-            "serving %s at http://%s:%d/", ", ".join(models), shown, listener.getsockname()[1]
-        )
         server = _Server(uvicorn.Config(app, log_level="warning", ws="none", lifespan="off"))
         # Uvicorn raises the signal again when it is done, and a clean stop would then fail.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
+        shown = f"[{host}]" if ":" in host else host
+        logger.info(
+            "serving %s at http://%s:%d/", ", ".join(models), shown, listener.getsockname()[1]
+        )
         server.run([listener])
 
 
@@ -74,8 +74,8 @@ class _Server(uvicorn.Server):
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         super().handle_exit(sig, frame)
         if self.server_state.tasks:
-            logger.info("finishing the requests in flight; Ctrl-C now stops at once")
             signal.signal(signal.SIGINT, signal.SIG_DFL)
+            logger.info("finishing the requests in flight; Ctrl-C now stops at once")
 
 
 def warm_up(model: Predictor) -> None:
