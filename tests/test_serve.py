@@ -296,8 +296,10 @@ def test_the_page_in_a_browser(client):
         page.get_by_label("Beside it").select_option("<i>")
         expect(page.locator(".status").last).to_contain_text(": <i>,")
         page.locator("#background").select_option("black")
+        # Either pane may finish first, and a link has no role until it is shown.
+        link = page.locator("figure").first.get_by_role("link", name="Download")
         with page.expect_download() as download:
-            page.get_by_role("link", name="Download").first.press("Enter")
+            link.press("Enter")
         expected = post(client, photo["buffer"], background="black").content
         assert Path(download.value.path()).read_bytes() == expected
 
