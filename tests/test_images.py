@@ -152,16 +152,16 @@ def test_a_raw_files_thumbnail_is_not_taken_for_its_photo():
 def test_dpi_is_found_wherever_a_format_keeps_it():
     tags = Image.Exif()
     tags.update({0x011A: 300, 0x011B: 150, 0x0128: 2})
-    for suffix in ("webp", "heic", "avif"):
+    for suffix in ("webp", "heic", "avif", "jpg"):
         save(PHOTO, f"a.{suffix}", exif=tags.tobytes())
     deep = np.uint16(GREY) * 257
     save(deep, "a.png", dpi=(300, 150))
     tifffile.imwrite("a.tif", deep, resolution=(300 / 2.54, 150 / 2.54), resolutionunit=3)
-    for suffix in ("webp", "heic", "avif", "png", "tif"):
+    for suffix in ("webp", "heic", "avif", "jpg", "png", "tif"):
         assert read_photo(f"a.{suffix}").info["dpi"] == pytest.approx((300, 150), abs=0.1)
 
 
-@pytest.mark.parametrize("suffix", ["png", "webp", "tif", "heic", "avif"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif", "heic", "avif"])
 def test_dpi_turns_with_the_photo(suffix):
     tags = Image.Exif()
     tags.update({0x011A: 300, 0x011B: 150, 0x0128: 2, 0x0112: 6})

@@ -19,8 +19,12 @@ def to_dpi(across: float, down: float, unit: int) -> tuple[float, float] | None:
 
 def dpi_of(image: Image.Image) -> tuple[float, float] | None:
     """Pillow's own finding, or else that of the EXIF tags."""
-    if "dpi" in image.info:
-        return image.info["dpi"]
+    found, tagged = image.info.get("dpi"), _dpi_in_exif(image)
+    # From a JPEG's EXIF, Pillow takes the resolution across for both directions.
+    return tagged if not found or (tagged and found == (tagged[0], tagged[0])) else found
+
+
+def _dpi_in_exif(image: Image.Image) -> tuple[float, float] | None:
     tags, names = Image.Exif(), ExifTags.Base
     try:
         # Not `getexif`, which would leave the old orientation on a photo that is already upright.
