@@ -93,11 +93,12 @@ def merge(results: Iterable[Result]) -> list[Result]:
 
 def require_same_experiments(files: Iterable[Sequence[Result]]) -> None:
     """Refuse runs from several files that would fold as seeds, but differ in more than that."""
-    earlier: dict[str, dict[str, Any]] = {}
+    earlier: dict[str, Result] = {}
     for results in files:
-        experiments = {x.group: _experiment(x) for x in results if x.group}
-        for group, own in experiments.items():
-            first = earlier.setdefault(group, own)
+        for group, result in {x.group: x for x in results if x.group}.items():
+            if earlier.setdefault(group, result) is result:
+                continue
+            first, own = _experiment(earlier[group]), _experiment(result)
             if differing := [key for key in own if first.get(key, own[key]) != own[key]]:
                 raise SodError(
                     f"the runs called {group} differ in {some_of(differing)}, so they are no seeds "
@@ -106,7 +107,7 @@ def require_same_experiments(files: Iterable[Sequence[Result]]) -> None:
 
 
 def _experiment(result: Result) -> dict[str, Any]:
-    from flax.traverse_util import flatten_dict
+    from flax.traverse_util import flatten_dict  # late, since importing it takes a second
 
     from sod_jax.settings import CHANGING_NO_WEIGHT
 
