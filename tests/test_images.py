@@ -1,6 +1,7 @@
 """Photos as people really save them."""
 
 import io
+import itertools
 import struct
 import zlib
 from pathlib import Path
@@ -269,6 +270,25 @@ def test_shrinking_antialiases():
 @pytest.mark.parametrize("junk", [b"II*\0", b"not exif at all"])
 def test_damaged_exif_does_not_spoil_a_photo(junk):
     assert_array_equal(seen(save(PHOTO, "x.png", exif=b"Exif\0\0" + junk)), seen(PHOTO))
+
+
+@pytest.mark.filterwarnings("ignore:::PIL")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+def test_a_damaged_byte_of_exif_does_not_get_a_photo_refused(kind):
+    """The header has a DPI, since Pillow otherwise fails to open some such JPEGs."""
+    tags, white = Image.Exif(), Image.new("RGB", (4, 4), "white")
+    tags.update({0x011A: 300, 0x011B: 150, 0x0128: 2, 0x0112: 1})
+    whole = tags.tobytes()
+    for place, value in itertools.product(range(6, len(whole)), (0, 2, 7, 12, 255)):
+        damaged = whole[:place] + bytes([value]) + whole[place + 1 :]
+        white.save(file := io.BytesIO(), kind, exif=damaged, dpi=(72, 72))
+        assert np.asarray(read_photo(file.getvalue())).min() > 250
+
+
+def test_a_resolution_of_zero_down_leaves_the_one_across():
+    tags = Image.Exif()
+    tags.update({0x011A: 300, 0x011B: 0, 0x0128: 2})
+    assert read_photo(save(PHOTO, "a.jpg", exif=tags.tobytes())).info["dpi"] == (300, 300)
 
 
 @given(st.integers(1, 700), st.integers(1, 700))

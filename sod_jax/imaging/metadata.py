@@ -6,6 +6,8 @@ from typing import IO, Any
 
 from PIL import ExifTags, Image
 
+DAMAGED_EXIF = (IndexError, TypeError, ValueError, SyntaxError, struct.error)  # as Pillow raises it
+
 _UNITS_IN_AN_INCH = {2: 1, 3: 2.54}  # by TIFF's codes for inches and centimetres
 _WIDE_GAMUTS: dict[int, Any] = {9: "rec2020", 12: "displayp3"}  # by the codes of ITU-T H.273
 _HIGH_RANGE_CURVES = (16, 18)  # PQ and HLG, which those profiles do not describe
@@ -20,8 +22,11 @@ def to_dpi(across: float, down: float, unit: int) -> tuple[float, float] | None:
 def dpi_of(image: Image.Image) -> tuple[float, float] | None:
     """Pillow's own finding, or else that of the EXIF tags."""
     found, tagged = image.info.get("dpi"), _dpi_in_exif(image)
+    if not (found and tagged):
+        return found or tagged
+    across, down = tagged
     # From a JPEG's EXIF, Pillow takes the resolution across for both directions.
-    return tagged if not found or (tagged and found == (tagged[0], tagged[0])) else found
+    return tagged if found == (across, across) and down > 1 else found
 
 
 def _dpi_in_exif(image: Image.Image) -> tuple[float, float] | None:
@@ -31,7 +36,7 @@ def _dpi_in_exif(image: Image.Image) -> tuple[float, float] | None:
         tags.load(image.info.get("exif") or b"")
         unit = tags.get(names.ResolutionUnit, 2)
         return to_dpi(tags[names.XResolution], tags[names.YResolution], unit)
-    except (KeyError, TypeError, ValueError, SyntaxError, struct.error):  # absent or damaged
+    except (KeyError, *DAMAGED_EXIF):
         return None
 
 

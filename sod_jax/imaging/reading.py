@@ -2,7 +2,6 @@
 
 import io
 import math
-import struct
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -18,7 +17,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from sod_jax.errors import SodError, TooLargeError, first_line
 from sod_jax.imaging import depth, tiff
 from sod_jax.imaging.depth import DeepImage
-from sod_jax.imaging.metadata import colour_space_in_avif, dpi_of, profile_of
+from sod_jax.imaging.metadata import DAMAGED_EXIF, colour_space_in_avif, dpi_of, profile_of
 
 MAX_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "HEIF")
@@ -130,7 +129,7 @@ def orientation_of(image: Image.Image | DeepImage) -> int:
         return image.orientation
     try:
         orientation = image.getexif().get(ExifTags.Base.Orientation)
-    except (SyntaxError, struct.error):  # viewers, too, show a photo with damaged EXIF as stored
+    except DAMAGED_EXIF:  # viewers, too, show a photo with damaged EXIF as stored
         return 1
     return int(orientation) if orientation in _TO_UPRIGHT else 1
 
