@@ -7,7 +7,7 @@ import signal
 import socket
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx
@@ -65,9 +65,9 @@ def post(client, content=CONTENT, headers=None, **query):
     return client.post("/predict", params=query, files={"file": content}, headers=headers)
 
 
-def start_upload(client, length=900_000):
+def start_upload(client, length=900_000, path="/predict"):
     connection = socket.create_connection((client.base_url.host, client.base_url.port))
-    head = "POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Type: multipart/form-data; "
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: multipart/form-data; "
     connection.sendall(f"{head}boundary=b\r\nContent-Length: {length}\r\n\r\n--b\r\n".encode())
     return connection
 
@@ -224,15 +224,20 @@ def test_sigterm_finishes_what_is_in_flight_and_nothing_is_left_on_disk():
     rest = b'Content-Disposition: form-data; name="file"; filename="x"\r\n\r\n%b\r\n--b--' % large
     with (
         serving("--model=center", TMPDIR=str(Path("tmp").resolve())) as (process, client),
-        start_upload(client, len(b"--b\r\n" + rest)) as connection,
+        ExitStack() as stack,
     ):
-        client.get("/health")  # by its answer, the upload has begun
+        request = client, len(b"--b\r\n" + rest), "/predict?format=cutout"
+        uploads = [stack.enter_context(start_upload(*request)) for _ in range(3)]
+        client.get("/health")  # by its answer, the uploads have begun
         process.send_signal(signal.SIGTERM)
         assert "finishing the requests" in process.stdout.readline()
-        connection.sendall(rest)
-        head, _, picture = connection.makefile("rb").read().partition(b"\r\n\r\n")
-        assert b" 200 " in head
-        assert Image.open(io.BytesIO(picture)).size == (2000, 1500)
+        for upload in uploads:
+            upload.sendall(rest)
+        for upload in uploads:
+            head, _, picture = upload.makefile("rb").read().partition(b"\r\n\r\n")
+            assert b" 200 " in head
+            cutout = Image.open(io.BytesIO(picture))
+            assert (cutout.mode, cutout.size) == ("RGBA", (2000, 1500))
         assert "Traceback" not in finish(process)
     assert not list(Path("tmp").iterdir())
 
