@@ -15,6 +15,7 @@ import pytest
 
 import sod_jax
 from sod_jax import SodError
+from sod_jax.evaluation.scoring import score
 from sod_jax.models.checkpoints import steps_in
 from sod_jax.reporting.histories import read_log
 from sod_jax.training import feeding
@@ -174,6 +175,27 @@ def test_a_failed_validation_loses_no_steps(monkeypatch, every):
     run = train_small()
     assert json.loads((run / "results.json").read_text())["validation"]["s_measure"] > 0
     assert_same_weights(run / "best", train_small(out="whole"))
+
+
+@pytest.mark.parametrize("every", [4, 6])
+def test_sigterm_cuts_a_validation_short_and_resuming_makes_up_for_it(monkeypatch, every):
+    def score_after_sigterm(*arguments, **options):
+        signal.raise_signal(signal.SIGTERM)
+        return score(*arguments, **options)
+
+    def validations(run):
+        return [row for row in read_log(Path(run)) if "validation/s_measure" in row]
+
+    setting = f"validation.every={every}"
+    with monkeypatch.context() as patch, pytest.raises(SodError, match=f"saved at step {every}"):
+        patch.setattr("sod_jax.training.validation.score", score_after_sigterm)
+        train_small(setting)
+    assert steps_in(Path("run/checkpoints"))[0].name == str(every)
+    assert not validations("run")
+    assert validations(train_small(setting)) == validations(train_small(setting, out="whole"))
+    assert [x.name for x in steps_in(Path("run/best"))] == [
+        x.name for x in steps_in(Path("whole/best"))
+    ]
 
 
 def test_a_log_with_windows_line_ends_and_a_torn_line_survives():

@@ -1,6 +1,7 @@
 """The edge refiner's data, generated from a run's datasets, and its validation."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any
@@ -31,6 +32,7 @@ from sod_jax.training.examples import label_photos
 from sod_jax.training.feeding import Example, Sources, TrainingData
 from sod_jax.training.holding_out import divide
 from sod_jax.training.logs import RunLog
+from sod_jax.training.signals import stop_if_signalled
 
 TAUGHT_EVERY = 4  # a teacher sees this share of the photos, since it takes longer than all else
 _LONGEST_SIDE = 600  # of the photos that patches are cut from
@@ -107,13 +109,16 @@ class PatchValidator:
     patches: np.ndarray
     log: RunLog | None
 
-    def __call__(self, weights: Weights, step: int) -> dict[str, float]:
+    def __call__(self, weights: Weights, step: int, signals: Sequence[int]) -> dict[str, float]:
         """The mean scores of the held-out patches' mattes, or none if there are none."""
         if not len(self.patches):
             return {}
         variables, truths = jax.device_put(weights.variables), self.patches[..., 3]
         inputs = self.patches[..., [0, 1, 2, -1]]
-        refined = [refine_tiles(self.network, variables, x[None]) for x in inputs]
+        refined = []
+        for patch in inputs:
+            stop_if_signalled(signals, step)
+            refined.append(refine_tiles(self.network, variables, patch[None]))
         mattes = to_levels(np.concatenate(refined))
         accuracies = list(map(metrics.mba, mattes, truths))
         scores = {

@@ -172,11 +172,7 @@ def _plan(
 def _carry_out(plan: Plan) -> None:
     run, config, latest = plan.run, plan.config, plan.progress.latest
     steps, done = plan.data.steps(config), plan.progress.done
-    if (
-        latest
-        and done == steps
-        and not (plan.data.validation and "validation" not in latest.weights.provenance)
-    ):
+    if latest and done == steps and not _owes_validation(plan):
         record.conclude(run, latest.weights, "is already finished")
         return
     template = record.weights_template(
@@ -189,11 +185,19 @@ def _carry_out(plan: Plan) -> None:
         validate: Validate = Validator(plan.start.network, plan.data, config, log)
         if plan.data.held_out_patches is not None:
             validate = PatchValidator(plan.start.network, plan.data.held_out_patches, log)
-        if latest and done == steps:  # only its last validation is missing
+        if latest and _owes_validation(plan):
             final = saver.validated(latest.weights, done, validate)
-        else:
+        if done < steps:
             final = _train(plan, saver, validate, log)
     record.conclude(run, final, "is finished")
+
+
+def _owes_validation(plan: Plan) -> bool:
+    """Whether the latest step was saved after its validation had failed or been cut short."""
+    latest, done = plan.progress.latest, plan.progress.done
+    if not (latest and plan.data.validation) or "validation" in latest.weights.provenance:
+        return False
+    return done == plan.data.steps(plan.config) or done % plan.config.validation.every == 0
 
 
 def _open_log(plan: Plan) -> RunLog:

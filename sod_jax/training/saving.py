@@ -1,10 +1,10 @@
 """Keeping a run's latest and best weights."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import flax.linen as nn
 import jax
@@ -27,9 +27,13 @@ from sod_jax.runtime import describe_hardware
 from sod_jax.training.cluster import is_leader, largest
 from sod_jax.training.folder import Progress
 
-Validate = Callable[[Weights, int], dict[str, float]]
-
 _AND = " and "
+
+
+class Validate(Protocol):
+    """Scores the weights of a step. It gives up as soon as `signals` holds one."""
+
+    def __call__(self, weights: Weights, step: int, signals: Sequence[int]) -> dict[str, float]: ...
 
 
 @dataclass
@@ -41,7 +45,7 @@ class Saver:
     progress: Progress
     began: float = field(default_factory=time.monotonic)
 
-    def save(self, state: TrainState, validate: Validate | None) -> Weights:
+    def save(self, state: TrainState, validate: Validate | None, signals: Sequence[int]) -> Weights:
         """Save the state, after validating it if asked. Every process must call."""
         state = jax.device_get(state)
         release_freed_memory()  # steps, validation and saving cannot reuse what another has left
@@ -61,7 +65,7 @@ class Saver:
         weights = signed(self.network, weights)
         try:
             # The best goes first: a run killed between the two saves then repeats this step.
-            weights = self.validated(weights, step, validate) if validate else weights
+            weights = self.validated(weights, step, validate, signals) if validate else weights
         finally:
             unaveraged = state.variables if state.average else None
             latest = Checkpoint(
@@ -72,9 +76,11 @@ class Saver:
             release_freed_memory()
         return weights
 
-    def validated(self, weights: Weights, step: int, validate: Validate) -> Weights:
+    def validated(
+        self, weights: Weights, step: int, validate: Validate, signals: Sequence[int] = ()
+    ) -> Weights:
         """The weights with their scores. They are saved as the best, if they are."""
-        if not (scores := validate(weights, step)):
+        if not (scores := validate(weights, step, signals)):
             return weights
         weights = replace(weights, provenance={**weights.provenance, "validation": scores})
         is_better = (

@@ -113,8 +113,8 @@ def run_steps(
             if step < last and (stop or is_validated or step % config.checkpoint_every == 0):
                 read_measurements(leave=0)
                 # Its result is not kept: while it views the state, a step must copy that.
-                saver.save(state, validate if is_validated else None)
+                saver.save(state, validate if is_validated and not stop else None, signals)
                 if stop:
                     raise Interrupted(stop, step)
         read_measurements(leave=0)
-        return saver.save(state, validate)
+        return saver.save(state, validate, signals)

@@ -1,5 +1,6 @@
 """Scoring a run's current weights, with the pairs shared out among its processes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import flax.linen as nn
@@ -8,7 +9,7 @@ import numpy as np
 
 from sod_jax.config import Config
 from sod_jax.data.dataset import Dataset
-from sod_jax.evaluation.scoring import score
+from sod_jax.evaluation.scoring import Keep, score
 from sod_jax.evaluation.sources import PredictedMaps
 from sod_jax.metrics import dataset_scores
 from sod_jax.metrics.catalogue import HEADLINE
@@ -19,6 +20,7 @@ from sod_jax.reporting.sheets import comparison_sheet
 from sod_jax.training.cluster import together, total
 from sod_jax.training.feeding import TrainingData
 from sod_jax.training.logs import RunLog
+from sod_jax.training.signals import stop_if_signalled
 
 SAMPLES = 6
 _SCALARS = ("s_measure", "mae")
@@ -32,7 +34,7 @@ class Validator:
     config: Config
     log: RunLog | None  # only the leader has one
 
-    def __call__(self, weights: Weights, step: int) -> dict[str, float]:
+    def __call__(self, weights: Weights, step: int, signals: Sequence[int]) -> dict[str, float]:
         """The headline scores, or none if the run holds nothing out. Every process must call."""
         inference = Inference(precision=self.config.precision)
         predictor = network_predictor(f"step {step}", self.network, weights, inference)
@@ -47,7 +49,7 @@ class Validator:
                 )
             if dataset is None:
                 return {}
-            sums = _sum_own_share(maps, dataset)
+            sums = _sum_own_share(maps, dataset, lambda *_: stop_if_signalled(signals, step))
         means = total(sums) / len(dataset)
         named = dict(zip(_SCALARS + _CURVES, [*means[:2], *means[2:].reshape(3, -1)], strict=True))
         scores = {name: float(dataset_scores(named)[name]) for name in HEADLINE}
@@ -56,11 +58,11 @@ class Validator:
         return scores
 
 
-def _sum_own_share(maps: PredictedMaps, dataset: Dataset) -> np.ndarray:
+def _sum_own_share(maps: PredictedMaps, dataset: Dataset, after_each_map: Keep) -> np.ndarray:
     """The sums, over this process's pairs, of `_SCALARS` and `_CURVES` in one array."""
     share = dataset.subset(range(jax.process_index(), len(dataset), jax.process_count()))
     if not len(share):
         return np.zeros(len(_SCALARS) + 256 * len(_CURVES))
-    [result] = score(share, [maps], _SCALARS, audit_masks=False)
+    [result] = score(share, [maps], _SCALARS, audit_masks=False, keep=after_each_map)
     means = [result.scores[x] for x in _SCALARS], *(result.curves[x] for x in _CURVES)
     return len(share) * np.concatenate(means)  # type: ignore[arg-type]
