@@ -155,10 +155,14 @@ def test_a_non_finite_loss_keeps_the_last_good_checkpoint():
     assert jnp.isfinite(sod_jax.load("run", variant="small.py").predict(jnp.zeros((4, 4)))).all()
 
 
-def test_a_run_with_no_checkpoint_accepts_any_config_and_keeps_earlier_best_weights(
+def test_a_run_with_no_checkpoint_starts_afresh_unless_it_finished_and_keeps_its_best(
     unfinished, trained_run
 ):
     shutil.rmtree(unfinished / "checkpoints")
+    log = (unfinished / "log.jsonl").read_bytes()
+    assert "its checkpoints are gone" in sod(*quick_arguments(), "--out=run", code=1)
+    assert (unfinished / "log.jsonl").read_bytes() == log
+    (unfinished / "results.json").unlink()
     assert "starting" in sod(*quick_arguments("validation.fraction=0.2"), "--out=run")
     assert_same_weights(next(unfinished.glob("best.earlier-*")), trained_run / "best")
 

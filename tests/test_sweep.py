@@ -146,7 +146,8 @@ def is_skipped(monkeypatch):
 
     def run_child(arguments, _):
         seen.append(arguments[0])
-        write_bytes(Path("out/runs/smoke/scores.json"), b"{}")
+        for name in ("results", "scores"):
+            write_bytes(Path(f"out/runs/smoke/{name}.json"), b"{}")
         shutil.copytree("test/masks", "out/maps/smoke/Mine", dirs_exist_ok=True)
         return True
 
@@ -188,6 +189,22 @@ def test_another_split_or_a_lost_map_is_scored_again(is_skipped):
     assert [is_skipped(test=f"set:{x}") for x in ("val", "test", "test")] == [False, False, True]
     Path("out/maps/smoke/Mine/1.png").unlink()
     assert not is_skipped(test="set:test")
+
+
+def test_scores_do_not_outlive_the_run_that_they_came_from(is_skipped, monkeypatch):
+    def finish_training_only(arguments, _):
+        write_bytes(Path("out/runs/smoke/results.json"), b"{}")
+        clock.signal = 15
+        return True
+
+    assert [is_skipped() for _ in range(2)] == [False, True]
+    Path("out/runs/smoke/results.json").unlink()
+    with monkeypatch.context() as patch:
+        patch.setattr(running, "run_child", finish_training_only)
+        patch.setattr(f"{__name__}.Clock", lambda _: clock)
+        clock = running.Clock(None)
+        is_skipped("seed=1")
+    assert not is_skipped()
 
 
 @pytest.mark.slow

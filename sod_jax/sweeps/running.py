@@ -12,13 +12,13 @@ from sod_jax.data.dataset import Dataset
 from sod_jax.data.overlap import places_of, rows_of
 from sod_jax.errors import SodError
 from sod_jax.evaluation.sources import find_saved_maps
-from sod_jax.models.checkpoints import LATEST, steps_in
 from sod_jax.models.loading import files_of
 from sod_jax.outputs.stamps import digest
 from sod_jax.outputs.writing import write_bytes
 from sod_jax.sweeps.children import Clock, run_child
 from sod_jax.sweeps.planning import Combination
 from sod_jax.training.feeding import Sources, open_sources
+from sod_jax.training.folder import FINAL_RESULTS
 from sod_jax.training.run import with_arguments
 
 logger = logging.getLogger(__name__)
@@ -62,13 +62,12 @@ def own_share(combinations: Sequence[Combination]) -> Combination | None:
 def carry_out(sweep: Sweep, combination: Combination, clock: Clock) -> str:
     """Train and score one combination, each in a process of its own. Return how it stands."""
     run, wanted = sweep.folder_of(combination), _digest_inputs(sweep, combination)
+    if not (run / FINAL_RESULTS).exists():  # it may now be trained anew
+        (run / _DONE).unlink(missing_ok=True)
     is_scored = _is_scored(sweep, combination, wanted)
     # A variant may import or read anything, so only `sod train` can tell that it is the same.
     if is_scored and not combination.variant:
         return FINISHED
-    keeps_its_scores = is_scored and steps_in(run / LATEST)
-    if is_scored and not keeps_its_scores:  # it is about to be trained anew
-        (run / _DONE).unlink()
     variant = [f"--variant={combination.variant}"] if combination.variant else []
     training = [
         *("train", f"--config={combination.config}", f"--out={run}", *variant),
@@ -82,9 +81,11 @@ def carry_out(sweep: Sweep, combination: Combination, clock: Clock) -> str:
         *(f"--json={run / SCORES}", f"--save-maps={sweep.out / 'maps'}"),
         *["--overwrite"] * sweep.overwrite,
     ]
-    for arguments in [training] if keeps_its_scores else [training, scoring]:
+    for arguments in [training] if is_scored else [training, scoring]:
         if clock.is_up:
             return UNFINISHED
+        if arguments is scoring:  # which may stop with only some of its files replaced
+            (run / _DONE).unlink(missing_ok=True)
         logger.info("%s: sod %s", combination.name, arguments[0])
         if not run_child(arguments, clock):
             return UNFINISHED if clock.is_up else FAILED

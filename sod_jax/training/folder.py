@@ -24,6 +24,7 @@ from sod_jax.models.checkpoints import (
 logger = logging.getLogger(__name__)
 
 VARIANT_COPY = "variant.py.txt"  # for the record; the suffix keeps anything from running it
+FINAL_RESULTS = "results.json"
 _MARKER = ".sod-run"
 _OUTPUTS = (
     LATEST,
@@ -32,7 +33,7 @@ _OUTPUTS = (
     "tensorboard",
     "config.yaml",
     "log.jsonl",
-    "results.json",
+    FINAL_RESULTS,
     VARIANT_COPY,
 )
 
@@ -87,6 +88,11 @@ def find_progress(run: Path) -> Progress:
         raise SodError(
             f"{next(iter(damaged.values()))}, and none before it is intact; "
             "name another --out, with --init RUN/best if that exists"
+        )
+    if latest is None and (run / FINAL_RESULTS).exists():
+        raise SodError(
+            f"{run} has finished, but its checkpoints are gone, and training it anew would replace "
+            "its log and results; name another --out, or delete that folder"
         )
     if latest is None:
         return Progress()

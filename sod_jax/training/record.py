@@ -13,7 +13,7 @@ from sod_jax.outputs.stamps import digest, digest_file, holds_scores, write_json
 from sod_jax.outputs.writing import write_bytes
 from sod_jax.training.cluster import is_leader
 from sod_jax.training.feeding import TrainingData
-from sod_jax.training.folder import VARIANT_COPY
+from sod_jax.training.folder import FINAL_RESULTS, VARIANT_COPY
 from sod_jax.training.logs import format_scores
 from sod_jax.training.starting import StartingPoint
 from sod_jax.version import __version__
@@ -89,7 +89,7 @@ def announce(
 def conclude(run: Path, weights: Weights, status: str) -> None:
     """Write `results.json`, and say how the run ended."""
     if is_leader():
-        path = run / "results.json"
+        path = run / FINAL_RESULTS
         if holds_scores(path):
             logger.warning("%s is kept, since it holds the scores of an evaluation", path)
         else:
