@@ -15,6 +15,7 @@ from sod_jax.outputs.writing import write_bytes
 from sod_jax.sweeps import running
 from sod_jax.sweeps.children import Clock
 from sod_jax.sweeps.planning import plan_sweep
+from sod_jax.text import file_names
 from tests.helpers import QUICK, finish, sod, start_python, write_dataset, write_variant
 
 
@@ -69,6 +70,15 @@ def test_combinations_and_their_names():
     ):
         with pytest.raises(SodError, match=message):
             plan_sweep("smoke", [], [vary], None)
+
+
+def test_long_names_each_keep_a_folder_of_maps():
+    long = ["optimizer.schedule=cosine", "optimizer.weight_decay=0.05", "model.backbone=resnet18"]
+    for seeds in ("0,1", "10,11", "100,101", "1000,1001"):
+        found = plan_sweep("smoke", [], ["optimizer.ema=0,0.9", *long, f"seed={seeds}"], None)
+        labels = [x.label for x in found]
+        assert max(len(x.name) for x in found) > 100
+        assert list(file_names(labels).values()) == labels
 
 
 def test_seeds_fold_a_failure_leaves_a_gap_and_a_rerun_does_only_what_is_missing(commands):

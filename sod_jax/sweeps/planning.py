@@ -8,7 +8,8 @@ from pathlib import Path
 
 from sod_jax.config import load_config
 from sod_jax.errors import SodError
-from sod_jax.text import file_names
+from sod_jax.outputs.stamps import digest
+from sod_jax.text import file_name, file_names
 
 _NO_VARIANT = ("none", "null")
 
@@ -23,6 +24,12 @@ class Combination:
     config: str
     overrides: tuple[str, ...]
     variant: str | None
+
+    @property
+    def label(self) -> str:
+        """What it is scored as: a name that `--save-maps` need not shorten to make a folder."""
+        is_kept = file_name(self.folder) == self.folder
+        return self.folder if is_kept else file_name(f"{digest(self.folder)}-{self.folder[-60:]}")
 
 
 def plan_sweep(

@@ -45,7 +45,7 @@ class Sweep:
         return self.out / "runs" / combination.folder
 
     def maps_of(self, combination: Combination) -> Path:
-        return self.out / "maps" / combination.folder
+        return self.out / "maps" / combination.label
 
 
 def own_share(combinations: Sequence[Combination]) -> Combination | None:
@@ -76,7 +76,7 @@ def carry_out(sweep: Sweep, combination: Combination, clock: Clock) -> str:
         *([f"--init={sweep.init}"] if sweep.init else []),
     ]
     scoring = [
-        *("evaluate", f"--model={combination.folder}={run}", *variant, *sweep.scoring),
+        *("evaluate", f"--model={combination.label}={run}", *variant, *sweep.scoring),
         *(f"--data={data}" for data in sweep.test),
         *(f"--json={run / SCORES}", f"--save-maps={sweep.out / 'maps'}"),
         *["--overwrite"] * sweep.overwrite,
