@@ -1,6 +1,7 @@
 """Many runs, and one report."""
 
 import json
+import os
 import shutil
 import statistics
 import time
@@ -127,8 +128,9 @@ def test_a_test_set_that_trains_is_named(monkeypatch):
     monkeypatch.setattr("sod_jax.sweeps.running.run_child", lambda *_: False)
     write_dataset("test", 3)
     assert "training data" not in sod(*arguments(), code=1)
-    said = sod(*arguments(), "--set=data=test", code=1)
-    assert "3 of the 3 photos of test are in the training data" in said
+    for settings in (["data=test"], ["teacher=center", "unlabelled=test/images"]):
+        said = sod(*arguments(), *(f"--set={x}" for x in settings), code=1)
+        assert "3 of the 3 photos of test are in the training data" in said
 
 
 def test_a_change_in_what_a_variant_imports_is_noticed(commands):
@@ -174,28 +176,42 @@ def is_skipped(monkeypatch):
     return is_skipped
 
 
+@pytest.fixture
+def is_skipped_with_files(is_skipped):
+    """`is_skipped` for a run that reads every kind of file, from the folder that it is given."""
+    for name in ("train", "val", "more", "test"):
+        write_dataset(f"in/{name}", 2)
+    for name in ("init.bin", "teacher.bin", "tiny.safetensors"):
+        Path("in", name).write_bytes(b"weights")
+
+    def from_folder(at):
+        settings = (f"data={at}/train", f"validation.data={at}/val", f"pretrained={at}")
+        settings += (f"teacher={at}/teacher.bin", f"unlabelled={at}/more/images")
+        return is_skipped(*settings, init=f"{at}/init.bin", test=f"{at}/test")
+
+    return from_folder
+
+
 @pytest.mark.parametrize(
     "changed",
     [
-        *("init.bin", "teacher.bin", "backbone.bin", "more/images/0.jpg"),
+        *("init.bin", "teacher.bin", "tiny.safetensors", "more/images/0.jpg"),
         *("train/masks/0.png", "val/masks/0.png", "test/masks/0.png"),
     ],
 )
-def test_any_file_that_a_run_reads_may_change_with_its_size_and_time_kept(is_skipped, changed):
-    for name in ("train", "val", "more"):
-        write_dataset(name, 2)
-    for name in ("init", "teacher", "backbone"):
-        Path(f"{name}.bin").write_bytes(b"weights")
-    settings = ("data=train", "validation.data=val", "unlabelled=more/images")
-    settings += ("teacher=teacher.bin", "pretrained=backbone.bin")
-    assert [is_skipped(*settings, init="init.bin") for _ in range(2)] == [False, True]
-    Path(shutil.copy2(changed, "copy")).replace(changed)
-    assert not is_skipped(*settings, init="init.bin")
+def test_a_runs_files_count_by_their_content(is_skipped_with_files, changed):
+    shutil.copytree("in", "moved")
+    assert [is_skipped_with_files(x) for x in ("in", "in", "moved")] == [False, True, True]
+    path = Path("in", changed)
+    before, content = path.stat(), path.read_bytes()
+    path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert not is_skipped_with_files("in")
 
 
 def test_another_split_or_a_lost_map_is_scored_again(is_skipped):
-    for split in ("val", "test"):
-        write_dataset(f"set/{split}", 2)
+    for seed, split in enumerate(("val", "test")):
+        write_dataset(f"set/{split}", 2, seed=seed)
     assert [is_skipped(test=f"set:{x}") for x in ("val", "test", "test")] == [False, False, True]
     Path("out/maps/smoke/Mine/1.png").unlink()
     assert not is_skipped(test="set:test")

@@ -64,6 +64,15 @@ def read_authors_weights(path: Path) -> Weights:
     )
 
 
+def pretrained_file(source: str, name: str) -> Path:
+    """Where the backbone `name` is read from, if `source` is a file or a folder."""
+    path = Path(source).expanduser()
+    named, plain = path / f"{name}.safetensors", path / "model.safetensors"
+    if not path.is_dir():
+        return path
+    return plain if plain.exists() and not named.exists() else named
+
+
 def read_pretrained(
     source: str, name: str, backbone: Any, shapes: Mapping[str, Any]
 ) -> dict[str, Any]:
@@ -84,15 +93,8 @@ def read_pretrained(
             "pretrained weights fit only the built-in backbones; set pretrained to null, "
             "and give your own to train() as backbone_variables"
         )
-    path = Path(source).expanduser()
-    if path.is_dir():
-        named = path / f"{name}.safetensors"
-        path = (
-            path / "model.safetensors"
-            if not named.exists() and (path / "model.safetensors").exists()
-            else named
-        )
-    elif not path.exists() and _REPOSITORY.fullmatch(source) and path.suffix not in _SUFFIXES:
+    path, is_local = pretrained_file(source, name), Path(source).expanduser().exists()
+    if not is_local and _REPOSITORY.fullmatch(source) and path.suffix not in _SUFFIXES:
         path = download(source, "model.safetensors")
     if not path.is_file():
         raise SodError(f"pretrained weights {path} do not exist")

@@ -3,21 +3,19 @@
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from sod_jax.config import dump_config, load_config
-from sod_jax.data.changes import stamp_of, stamps_of
+from sod_jax.config import load_config
 from sod_jax.data.dataset import Dataset
-from sod_jax.data.overlap import places_of, rows_of
 from sod_jax.errors import SodError
 from sod_jax.evaluation.sources import find_saved_maps
-from sod_jax.models.loading import files_of
 from sod_jax.outputs.stamps import digest
 from sod_jax.outputs.writing import write_bytes
 from sod_jax.sweeps.children import Clock, run_child
+from sod_jax.sweeps.inputs import Inputs
 from sod_jax.sweeps.planning import Combination
-from sod_jax.training.feeding import Sources, open_sources
 from sod_jax.training.folder import FINAL_RESULTS
 from sod_jax.training.run import with_arguments
 
@@ -39,7 +37,10 @@ class Sweep:
     test_sets: Sequence[Dataset]
     scoring: tuple[str, ...]  # further arguments of `sod evaluate`
     overwrite: bool
-    data_digests: dict[str, str] = field(default_factory=dict)  # each takes seconds on DUTS
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return Inputs(self.test_sets)
 
     def folder_of(self, combination: Combination) -> Path:
         return self.out / "runs" / combination.folder
@@ -107,40 +108,6 @@ def _is_scored(sweep: Sweep, combination: Combination, inputs: str) -> bool:
 
 
 def _digest_inputs(sweep: Sweep, combination: Combination) -> str:
-    """If any of these changes, `sod train` gets to say whether the run is still the same."""
     config = load_config(combination.config, combination.overrides)
     config = with_arguments(config, sweep.data, sweep.init)
-    data = digest(
-        config.data, asdict(config.data_options), config.validation.data, config.unlabelled
-    )
-    if data not in sweep.data_digests:
-        try:
-            sources = open_sources(config)
-        except SodError:  # `sod train` will say why, and the other runs go on
-            sweep.data_digests[data] = "unreadable"
-        else:
-            _warn_of_overlap(sources.datasets, sweep.test_sets)
-            sweep.data_digests[data] = _digest_data(sources, sweep.test_sets)
-    models = filter(Path.is_file, files_of(config.init, config.pretrained, config.teacher))
-    return digest(
-        dump_config(config),
-        sweep.data_digests[data],
-        list(map(stamp_of, sorted(models))),
-        [combination.variant, sweep.scoring],
-    )
-
-
-def _warn_of_overlap(training: Sequence[Dataset], test_sets: Sequence[Dataset]) -> None:
-    places = places_of(training)
-    for test in test_sets:
-        if shared := rows_of(test, places):
-            logger.warning(
-                "%d of the %d photos of %s are in the training data, so its scores are too high",
-                *(len(shared), len(test), test.name),
-            )
-
-
-def _digest_data(sources: Sources, test_sets: Sequence[Dataset]) -> str:
-    datasets = [*sources.datasets, *filter(None, sources.validation), *test_sets]
-    stamps = [(dataset.name, stamps_of(dataset)) for dataset in datasets]
-    return digest(stamps, list(map(stamp_of, sources.unlabelled)))
+    return digest(sweep.inputs.digest(config), bool(combination.variant), sweep.scoring)
