@@ -155,6 +155,13 @@ def test_a_non_finite_loss_keeps_the_last_good_checkpoint():
     assert jnp.isfinite(sod_jax.load("run", variant="small.py").predict(jnp.zeros((4, 4)))).all()
 
 
+def test_an_unfinished_run_and_its_export_are_named_as_such(unfinished, trained_run):
+    assert "at step 90 of 120" in sod("export", unfinished, "early.safetensors")
+    assert "at step 90 of 120" in sod("export", "early.safetensors", "again.safetensors")
+    for number, model in enumerate((trained_run, unfinished / "best")):
+        assert "unfinished" not in sod("export", model, f"{number}.safetensors")
+
+
 def test_a_run_with_no_checkpoint_starts_afresh_unless_it_finished_and_keeps_its_best(
     unfinished, trained_run
 ):

@@ -158,6 +158,14 @@ def _require_fit(network: "Module", weights: "Weights", model: Location) -> "Mod
 
 def load_weights(model: Location) -> "Weights":
     """The unfolded weights of any trained model."""
+    weights = _read_weights(model)
+    step, steps = (weights.provenance.get(key) for key in ("step", "steps"))
+    if weights.provenance.get("weights") == "latest" and step and steps and step < steps:
+        logger.warning("%s is unfinished: it is at step %d of %d", model, step, steps)
+    return weights
+
+
+def _read_weights(model: Location) -> "Weights":
     from sod_jax.models.state_dicts import read_authors_weights
     from sod_jax.models.weights import is_weights_file, read_weights
 
