@@ -6,6 +6,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, fie
 
 # Keys of a config, as `--set` names them.
 CHANGING_NO_WEIGHT = ("name", "log_every", "checkpoint_every", "recompute", "validation.every")
+# The keys that may hold paths, in the form that `model_dump` excludes.
+PATHS: dict[str, Any] = {
+    **dict.fromkeys(("data", "init", "pretrained", "teacher", "unlabelled"), True),
+    "validation": {"data"},
+}
 
 
 class Section(BaseModel):

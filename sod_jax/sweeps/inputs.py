@@ -15,14 +15,10 @@ from sod_jax.imaging.reading import Record
 from sod_jax.models.loading import files_of
 from sod_jax.models.state_dicts import pretrained_file
 from sod_jax.outputs.stamps import digest, digest_file
+from sod_jax.settings import PATHS
 from sod_jax.training.feeding import Sources, open_sources
 
 logger = logging.getLogger(__name__)
-
-_PATHS: dict[str, Any] = {
-    **dict.fromkeys(("data", "init", "pretrained", "teacher", "unlabelled"), True),
-    "validation": {"data"},
-}
 
 
 @dataclass(frozen=True)
@@ -36,7 +32,7 @@ class Inputs:
         """If it changes, `sod train` gets to say whether the run is still the same."""
         backbone = config.pretrained and pretrained_file(config.pretrained, config.model.backbone)
         return digest(
-            config.model_dump(mode="json", exclude=_PATHS),
+            config.model_dump(mode="json", exclude=PATHS),
             self._digest_data(config),
             _contents([backbone] if backbone else []) or config.pretrained,
             [_contents(files_of(model)) or model for model in (config.init, config.teacher)],

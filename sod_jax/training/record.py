@@ -2,7 +2,6 @@
 
 import logging
 from pathlib import Path
-from typing import Any
 
 import jax
 
@@ -11,6 +10,7 @@ from sod_jax.models.variants import Variant, variant_label
 from sod_jax.models.weights import Weights
 from sod_jax.outputs.stamps import digest, digest_file, holds_scores, write_json
 from sod_jax.outputs.writing import write_bytes
+from sod_jax.settings import PATHS
 from sod_jax.training.cluster import is_leader
 from sod_jax.training.feeding import TrainingData
 from sod_jax.training.folder import FINAL_RESULTS, VARIANT_COPY
@@ -19,11 +19,6 @@ from sod_jax.training.starting import StartingPoint
 from sod_jax.version import __version__
 
 logger = logging.getLogger(__name__)
-
-_PATHS: dict[str, Any] = {
-    **dict.fromkeys(("model", "data", "init", "pretrained", "teacher", "unlabelled"), True),
-    "validation": {"data"},
-}
 
 
 def resolve_config(config: Config, start: StartingPoint, variant: Variant) -> Config:
@@ -41,7 +36,7 @@ def weights_template(
 ) -> Weights:
     """The run's weights without their variables. They travel, so they hold names and no paths."""
     sources = {**start.origin, "teacher": config.teacher, "unlabelled": config.unlabelled}
-    recipe = config.model_dump(mode="json", exclude=_PATHS)
+    recipe = config.model_dump(mode="json", exclude={**PATHS, "model": True})
     if own_loss := variant.loss or variant.objective:
         recipe["loss"] = getattr(own_loss, "__name__", "custom")
     provenance = {
