@@ -70,6 +70,27 @@ validation.score = score
     assert len(list(Path("two").glob("log*"))) == 1
 
 
+@pytest.mark.slow
+def test_both_processes_save_when_one_is_signalled_as_it_validates():
+    signalling = """
+import signal, jax, sod_jax.training.validation as validation
+def score(*arguments, score=validation.score, **options):
+    if jax.process_index() == 1:
+        signal.raise_signal(signal.SIGTERM)
+    return score(*arguments, **options)
+validation.score = score
+"""
+    flags = (f"--variant={write_variant(more=signalling)}", f"--coordinator={free_address()}")
+    processes = [
+        launch(
+            *FEW_STEPS, "validation.every=3", extra=(*flags, "--processes=2", f"--process-id={i}")
+        )
+        for i in range(2)
+    ]
+    assert all("saved at step 3" in finish(x, 128 + signal.SIGTERM) for x in processes)
+    assert Path("run/checkpoints/3").is_dir()
+
+
 def test_processes_with_unequal_devices_are_refused():
     flags = (f"--coordinator={free_address()}", "--processes=2")
     processes = [launch(extra=(*flags, f"--process-id={x}"), devices=1 + x) for x in (0, 1)]

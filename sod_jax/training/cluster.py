@@ -3,7 +3,7 @@
 import json
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from sod_jax.errors import SodError
+from sod_jax.training.signals import Interrupted
 
 _SLOW_STEP_SECONDS = 0.5  # SLURM kills a job 30 seconds after its SIGTERM
 
@@ -47,6 +48,12 @@ class StopVote:
         self._is_slow, self._last = (now - self._last) / self._gap > _SLOW_STEP_SECONDS, now
         self._gap = self._left = 1 if any_is_slow else 10
         return agreed
+
+
+def stop_if_any_is_signalled(signals: Sequence[int], step: int) -> None:
+    """Stop every process if one has had a signal. All of them must ask."""
+    if agreed := largest(max(signals, default=0)):
+        raise Interrupted(agreed, step)
 
 
 def require_agreement(content: Any) -> None:

@@ -28,11 +28,11 @@ from sod_jax.outputs.stamps import digest
 from sod_jax.parallel import parallel_map, progress
 from sod_jax.reporting.sheets import grid
 from sod_jax.training.cache import cached_array
+from sod_jax.training.cluster import stop_if_any_is_signalled
 from sod_jax.training.examples import label_photos
 from sod_jax.training.feeding import Example, Sources, TrainingData
 from sod_jax.training.holding_out import divide
 from sod_jax.training.logs import RunLog
-from sod_jax.training.signals import stop_if_signalled
 
 TAUGHT_EVERY = 4  # a teacher sees this share of the photos, since it takes longer than all else
 _LONGEST_SIDE = 600  # of the photos that patches are cut from
@@ -115,10 +115,8 @@ class PatchValidator:
             return {}
         variables, truths = jax.device_put(weights.variables), self.patches[..., 3]
         inputs = self.patches[..., [0, 1, 2, -1]]
-        refined = []
-        for patch in inputs:
-            stop_if_signalled(signals, step)
-            refined.append(refine_tiles(self.network, variables, patch[None]))
+        refined = [refine_tiles(self.network, variables, x[None]) for x in inputs if not signals]
+        stop_if_any_is_signalled(signals, step)
         mattes = to_levels(np.concatenate(refined))
         accuracies = list(map(metrics.mba, mattes, truths))
         scores = {

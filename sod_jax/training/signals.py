@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,12 +16,6 @@ class Interrupted(SodError):
         name = signal.Signals(number).name
         super().__init__(f"stopped by {name} and saved at step {step}; the same command resumes")
         self.exit_code = 128 + number
-
-
-def stop_if_signalled(signals: Sequence[int], step: int) -> None:
-    """Give up long work, so that `step` is saved before a scheduler kills the process."""
-    if signals:
-        raise Interrupted(max(signals), step)
 
 
 @contextmanager

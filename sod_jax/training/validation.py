@@ -1,6 +1,7 @@
 """Scoring a run's current weights, with the pairs shared out among its processes."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import flax.linen as nn
@@ -9,7 +10,7 @@ import numpy as np
 
 from sod_jax.config import Config
 from sod_jax.data.dataset import Dataset
-from sod_jax.evaluation.scoring import Keep, score
+from sod_jax.evaluation.scoring import score
 from sod_jax.evaluation.sources import PredictedMaps
 from sod_jax.metrics import dataset_scores
 from sod_jax.metrics.catalogue import HEADLINE
@@ -17,10 +18,10 @@ from sod_jax.models.inference import Inference
 from sod_jax.models.network import network_predictor
 from sod_jax.models.weights import Weights
 from sod_jax.reporting.sheets import comparison_sheet
-from sod_jax.training.cluster import together, total
+from sod_jax.training.cluster import stop_if_any_is_signalled, together, total
 from sod_jax.training.feeding import TrainingData
 from sod_jax.training.logs import RunLog
-from sod_jax.training.signals import stop_if_signalled
+from sod_jax.training.signals import Interrupted
 
 SAMPLES = 6
 _SCALARS = ("s_measure", "mae")
@@ -49,7 +50,9 @@ class Validator:
                 )
             if dataset is None:
                 return {}
-            sums = _sum_own_share(maps, dataset, lambda *_: stop_if_signalled(signals, step))
+            with suppress(Interrupted):  # the processes must stop together
+                sums = _sum_own_share(maps, dataset, signals, step)
+        stop_if_any_is_signalled(signals, step)
         means = total(sums) / len(dataset)
         named = dict(zip(_SCALARS + _CURVES, [*means[:2], *means[2:].reshape(3, -1)], strict=True))
         scores = {name: float(dataset_scores(named)[name]) for name in HEADLINE}
@@ -58,11 +61,18 @@ class Validator:
         return scores
 
 
-def _sum_own_share(maps: PredictedMaps, dataset: Dataset, after_each_map: Keep) -> np.ndarray:
+def _sum_own_share(
+    maps: PredictedMaps, dataset: Dataset, signals: Sequence[int], step: int
+) -> np.ndarray:
     """The sums, over this process's pairs, of `_SCALARS` and `_CURVES` in one array."""
+
+    def give_up_if_signalled(*_: object) -> None:
+        if signals:
+            raise Interrupted(signals[0], step)
+
     share = dataset.subset(range(jax.process_index(), len(dataset), jax.process_count()))
     if not len(share):
         return np.zeros(len(_SCALARS) + 256 * len(_CURVES))
-    [result] = score(share, [maps], _SCALARS, audit_masks=False, keep=after_each_map)
+    [result] = score(share, [maps], _SCALARS, audit_masks=False, keep=give_up_if_signalled)
     means = [result.scores[x] for x in _SCALARS], *(result.curves[x] for x in _CURVES)
     return len(share) * np.concatenate(means)  # type: ignore[arg-type]
