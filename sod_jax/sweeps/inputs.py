@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from sod_jax.config import Config
-from sod_jax.data.changes import stamp_of
-from sod_jax.data.dataset import Dataset, Pair
+from sod_jax.data.changes import stamp_of, stamps_of
+from sod_jax.data.dataset import Dataset
 from sod_jax.data.overlap import places_of, rows_of
 from sod_jax.errors import SodError
 from sod_jax.imaging.reading import Record
@@ -27,6 +27,7 @@ class Inputs:
 
     test_sets: Sequence[Dataset]
     _data_digests: dict[str, str] = field(default_factory=dict)  # each takes seconds on DUTS
+    _file_digests: dict[object, str] = field(default_factory=dict)
 
     def digest(self, config: Config) -> str:
         """If it changes, `sod train` gets to say whether the run is still the same."""
@@ -34,9 +35,17 @@ class Inputs:
         return digest(
             config.model_dump(mode="json", exclude=PATHS),
             self._digest_data(config),
-            _contents([backbone] if backbone else []) or config.pretrained,
-            [_contents(files_of(model)) or model for model in (config.init, config.teacher)],
+            self._contents([backbone] if backbone else []) or config.pretrained,
+            [self._contents(files_of(model)) or model for model in (config.init, config.teacher)],
         )
+
+    def _contents(self, paths: Iterable[Path]) -> list[str]:
+        """Runs share their models' files. The stamp notices a teacher that trains meanwhile."""
+        keys = {path: (path, stamp_of(path)) for path in paths if path.is_file()}
+        for path, key in keys.items():
+            if key not in self._file_digests:
+                self._file_digests[key] = digest_file(path)
+        return sorted(self._file_digests[key] for key in keys.values())
 
     def _digest_data(self, config: Config) -> str:
         key = digest(
@@ -68,14 +77,7 @@ def _warn_of_overlap(sources: Sources, test_sets: Sequence[Dataset]) -> None:
 
 
 def _describe(dataset: Dataset) -> Any:
-    def describe_pair(pair: Pair) -> Any:
-        return pair.name, *map(_content_of, (pair.photo, pair.mask, *pair.targets))
-
-    return dataset.name, asdict(dataset.options), list(map(describe_pair, dataset.pairs))
-
-
-def _contents(paths: Iterable[Path]) -> list[str]:
-    return sorted(digest_file(path) for path in paths if path.is_file())
+    return dataset.name, *stamps_of(dataset, _content_of)
 
 
 def _content_of(source: Path | Record | None) -> object:

@@ -21,7 +21,7 @@ from sod_jax.models.checkpoints import Checkpoint
 from sod_jax.models.variants import Variant, computes_the_same, variant_label
 from sod_jax.models.weights import check_tensors, checksum
 from sod_jax.outputs.stamps import digest, digest_file
-from sod_jax.settings import CHANGING_NO_WEIGHT
+from sod_jax.settings import CHANGING_NO_WEIGHT, PATHS
 from sod_jax.training.recipes import pretrained_depth, trace_shapes
 from sod_jax.training.starting import StartingPoint
 
@@ -29,9 +29,7 @@ logger = logging.getLogger(__name__)
 
 _BUILT_IN = "built in"
 _CODE = ("network code", "loss code", "augmentation code", "optimiser code")
-# Paths and a variant are judged by their content instead, and the rest changes no weight.
-_BY_CONTENT = ("data", "init", "pretrained", "variant", "teacher", "unlabelled")
-_IGNORED = (*_BY_CONTENT, "validation.data", *CHANGING_NO_WEIGHT)
+_IGNORED = ("variant", *CHANGING_NO_WEIGHT)
 
 
 def identify(config: Config, start: StartingPoint, digests: Mapping[str, Any]) -> dict[str, Any]:
@@ -122,7 +120,8 @@ def _is_the_same_network(start: StartingPoint, latest: Checkpoint) -> bool:
 
 
 def _settings(config: Config) -> dict[str, Any]:
-    settings = flatten_dict(config.model_dump(mode="json"), sep=".")
+    """Without paths and the variant, which are judged by their content instead."""
+    settings = flatten_dict(config.model_dump(mode="json", exclude=PATHS), sep=".")
     return {key: value for key, value in settings.items() if key not in _IGNORED}
 
 
