@@ -55,8 +55,7 @@ class Training(Workloads):
         whole = self._sod(*arguments, cache=f"cache-training-{config}")
         log = map(json.loads, (run / "log.jsonl").read_text().splitlines())
         speeds = [row["images_per_second"] for row in log if "images_per_second" in row]
-        # The last entries drain steps that were already under way.
-        step = Timing(1 / statistics.median(speeds[1:-3]), whole.peak_bytes)
+        step = Timing(1 / statistics.median(speeds[1:]), whole.peak_bytes)  # the first compiles
         return (
             Row(f"`{config}` training from files, batch {batch}, an image", step),
             Row(f"`sod train`, {steps} steps of `{config}`, cold", whole),

@@ -2,8 +2,12 @@
 
 import json
 import shutil
+import statistics
+from contextlib import closing
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import flax.linen as nn
 import jax
@@ -23,7 +27,7 @@ from sod_jax.imaging.resizing import resize_map
 from sod_jax.models.loading import load_weights
 from sod_jax.models.variants import Variant
 from sod_jax.reporting.histories import read_log
-from sod_jax.training import stepping, validation
+from sod_jax.training import logs, stepping, validation
 from sod_jax.training.feeding import batch_positions, open_sources, prepare_data
 from sod_jax.training.folder import Progress
 from sod_jax.training.frozen import FrozenFeatures
@@ -71,6 +75,36 @@ def test_every_step_updates_the_state_in_place(monkeypatch):
     monkeypatch.setattr(stepping, "_in_little_memory", lambda step: watched(compiled(step)))
     sod_jax.train(quick_config("steps=4", "checkpoint_every=2"), out="run")
     assert in_place == [True] * 4
+
+
+@pytest.mark.parametrize(("sending", "computing"), [(2, 1), (0, 2)])
+def test_the_logged_speed_is_the_slower_of_host_and_device(sending, computing, monkeypatch):
+    clock = SimpleNamespace(now=0, device_free=0)
+
+    class Loss:
+        def __init__(self):
+            clock.now += sending
+            clock.device_free = self.ready = max(clock.now, clock.device_free) + computing
+
+        def __float__(self):
+            clock.now = max(clock.now, self.ready)
+            return 1.0
+
+    for module in (logs, stepping):
+        monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    with closing(logs.RunLog(Path(), done=0, steps=16, step_size=10, rates=None)) as log:
+        stepping.run_steps(
+            quick_config("log_every=1", "checkpoint_every=8"),
+            [lambda state, _: (state, {"loss": Loss()})],
+            SimpleNamespace(step=0),
+            range(16),
+            16,
+            saver=Mock(),
+            validate=None,
+            log=log,
+        )
+    speeds = [row["images_per_second"] for row in read_log(Path())]
+    assert max(speeds) == statistics.median(speeds) == 5
 
 
 def test_what_a_run_records(trained_run):

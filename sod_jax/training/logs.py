@@ -48,19 +48,22 @@ class RunLog:
             mininterval=0.2 if sys.stderr.isatty() else 10,
         )
         self._noted: list[Mapping[str, float]] = []
-        self._since = time.perf_counter()
+        self._since = self._began = self._began_before = time.perf_counter()
 
-    def note(self, measurements: Mapping[str, float]) -> None:
-        """Count one step."""
+    def note(self, measurements: Mapping[str, float], began: float) -> None:
+        """Count one step, which was sent to the devices at the time `began`."""
         self._noted.append(measurements)
+        self._began = began
         self._bar.update()
 
     def training(self, step: int) -> None:
         """Log the mean measurements and the speed since the last call."""
         now, noted = time.perf_counter(), self._noted
         values = {name: float(np.mean([x[name] for x in noted])) for name in ("loss", *noted[0])}
-        speed = values["images_per_second"] = len(noted) * self._step_size / (now - self._since)
-        self._noted, self._since = [], now
+        # Steps are read in a burst before a save, and sent in one after it.
+        seconds = max(now - self._since, self._began - self._began_before)
+        speed = values["images_per_second"] = len(noted) * self._step_size / seconds
+        self._noted, self._since, self._began_before = [], now, self._began
         self._bar.set_postfix_str(f"loss {values['loss']:.4f}, {speed:.1f} images/s", refresh=False)
         if self._rates is not None:
             values["learning_rate"] = float(self._rates[step - 1])

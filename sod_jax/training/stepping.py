@@ -1,6 +1,7 @@
 """The loop: step a run from where it stands to its end."""
 
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -88,16 +89,16 @@ def run_steps(
 ) -> Weights:
     """Train a replicated state on `batches` up to step `last`, and return the final weights."""
     done, vote = int(state.step), StopVote()
-    pending: deque[tuple[int, dict[str, jax.Array]]] = deque()
+    pending: deque[tuple[int, float, dict[str, jax.Array]]] = deque()
 
     def read_measurements(leave: int) -> None:
         while len(pending) > leave:
-            step, on_device = pending.popleft()
+            step, began, on_device = pending.popleft()
             measurements = {name: float(x) for name, x in jax.device_get(on_device).items()}
             if not math.isfinite(measurements["loss"]):
                 raise saver.diverged("the loss is", step)
             if log:
-                log.note(measurements)
+                log.note(measurements, began)
                 if step % config.log_every == 0 or step in (done + 1, last):
                     log.training(step)
 
@@ -106,7 +107,7 @@ def run_steps(
             # Scales take turns, in an order that is shuffled anew for each round.
             [scale] = batch_positions(step - 1, 1, len(train_steps), config.seed)
             state, measurements = train_steps[scale](state, batch)
-            pending.append((step, measurements))
+            pending.append((step, time.perf_counter(), measurements))
             read_measurements(leave=STEPS_IN_FLIGHT)
             stop = vote(max(signals, default=0))
             is_validated = step % config.validation.every == 0
