@@ -17,17 +17,7 @@ ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
 EXAMPLES = ROOT / "examples"
 
-QUICK = [
-    "model.size=32",
-    "model.width=8",
-    "model.context=shared",
-    "data=scenes:96",
-    "batch_size=8",
-    "steps=120",
-    "optimizer.rate=1e-2",
-    "validation.every=60",
-    "checkpoint_every=30",
-]
+QUICK = (ROOT / "tests/quick-settings.txt").read_text().split()  # .ci/wheel reads them too
 
 
 # A network that compiles in a moment, for tests of the loop around it.

@@ -191,6 +191,7 @@ def test_tfds_slices_are_checked_for_overlap_and_repeated_names_become_numbers(m
         open_with(":3")
 
 
+@pytest.mark.slow
 def test_tfds_gives_the_same_scores_and_weights_as_the_folder():
     pytest.importorskip("tensorflow_datasets")
     folder = write_dataset("set", 9)

@@ -12,7 +12,15 @@ from sod_jax.data.scenes import draw_scene
 from sod_jax.data.splits import split_named
 from sod_jax.training.feeding import open_sources, prepare_data
 from sod_jax.training.patches import prepare_patches
-from tests.helpers import pixels, quick_config, save, sod, write_dataset
+from tests.helpers import (
+    pixels,
+    quick_arguments,
+    quick_config,
+    save,
+    sod,
+    write_dataset,
+    write_variant,
+)
 
 MEMBERS = {"train": "012", "val": "3", "test": "45"}
 
@@ -137,9 +145,8 @@ def test_training_uses_every_dataset_and_holds_out_apart():
     held_out = {pair.photo for pair in data.validation.pairs}
     assert (len(trained), len(held_out), len(trained | held_out)) == (24, 6, 30)
 
-    from tests.helpers import quick_arguments
-
-    sod(*quick_arguments("validation.fraction=0.2"), "--data=a", "--data=b", "--out=run")
+    command = quick_arguments("validation.fraction=0.2", "steps=6")
+    sod(*command, "--data=a", "--data=b", "--variant", write_variant(), "--out=run")
     results = json.loads(Path("run/results.json").read_text())
     assert (results["data"], results["training_pairs"]) == ("a + b", 24)
 

@@ -201,6 +201,7 @@ def test_other_libraries_do_not_strand_a_run_nor_hide_another_network(monkeypatc
     )
 
 
+@pytest.mark.slow
 def test_five_heads_on_a_plain_flax_backbone():
     class Plain(nn.Module):
         @nn.compact
