@@ -160,6 +160,17 @@ def test_seeds_fold_and_a_gain_is_judged_against_their_spread(result):
     assert make_table(fold_seeds(runs), ["mae"], baseline="worse").rows[0].cells[0].verdict == "-"
 
 
+def test_only_an_unfinished_run_takes_a_footnote(result):
+    kinds = {"early": ("latest", 90), "done": ("latest", 120), "best": ("best validation S", 60)}
+    results = [
+        scored(result, name, provenance={"weights": kind, "step": step, "steps": 120})
+        for name, (kind, step) in kinds.items()
+    ]
+    table = make_table(results, ["mae"])
+    assert [row.footnote for row in table.rows] == ["a", "", ""]
+    assert table.footnotes == {"a": "Scored at step 90 of 120 of its training."}
+
+
 def test_the_latex_compiles_with_no_package(result):
     pdflatex = shutil.which("pdflatex") or pytest.skip("needs LaTeX")
     names = [METHOD, r"[x] \\ \input{a} ^~{", "猫 café Łð ą 😀", "*"]

@@ -159,10 +159,16 @@ def _require_fit(network: "Module", weights: "Weights", model: Location) -> "Mod
 def load_weights(model: Location) -> "Weights":
     """The unfolded weights of any trained model."""
     weights = _read_weights(model)
-    step, steps = (weights.provenance.get(key) for key in ("step", "steps"))
-    if weights.provenance.get("weights") == "latest" and step and steps and step < steps:
-        logger.warning("%s is unfinished: it is at step %d of %d", model, step, steps)
+    if step := unfinished_at(weights.provenance):
+        logger.warning("%s is unfinished: it is at %s", model, step)
     return weights
+
+
+def unfinished_at(provenance: dict[str, Any]) -> str | None:
+    """Such as "step 90 of 120", for the latest weights of a run that has steps to go."""
+    step, steps = (provenance.get(key) for key in ("step", "steps"))
+    is_unfinished = provenance.get("weights") == "latest" and step and steps and step < steps
+    return f"step {step} of {steps}" if is_unfinished else None
 
 
 def _read_weights(model: Location) -> "Weights":

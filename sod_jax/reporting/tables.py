@@ -8,6 +8,7 @@ from string import ascii_lowercase
 from sod_jax.errors import SodError, some_of
 from sod_jax.evaluation.results import Result, differences
 from sod_jax.metrics.catalogue import METRICS
+from sod_jax.models.loading import unfinished_at
 from sod_jax.reporting.published import published_scores
 
 GAIN, LOSS, TIE = "+", "-", "~"  # against the baseline, in view of the seeds' spread
@@ -128,7 +129,10 @@ def _gather(
     for name in [*(result.model for result in results), *gaps]:
         methods.setdefault((name, ""), _Method(name, gaps.get(name, "")))
     for result in results:
-        methods[result.model, ""].results[result.dataset] = result
+        method = methods[result.model, ""]
+        method.results[result.dataset] = result
+        if step := unfinished_at(result.provenance):
+            method.note = method.note or f"Scored at {step} of its training."
     for dataset, result in quoted.items():
         for name, source, scores in published_scores(dataset, result.images):
             if scores.keys() & set(metrics):
