@@ -218,6 +218,7 @@ def test_requests_that_wait_together_share_a_batch_and_keep_their_own_answers():
     assert batches == [1, 3, 1]
 
 
+@pytest.mark.slow
 def test_sigterm_finishes_what_is_in_flight_and_nothing_is_left_on_disk():
     Path("tmp").mkdir()
     large = encoded(PHOTO.resize((2000, 1500)), compress_level=0)

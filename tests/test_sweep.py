@@ -82,6 +82,7 @@ def test_long_names_each_keep_a_folder_of_maps():
         assert list(file_names(labels).values()) == labels
 
 
+@pytest.mark.slow
 def test_seeds_fold_a_failure_leaves_a_gap_and_a_rerun_does_only_what_is_missing(commands):
     command = arguments("pretrained=null,absent.safetensors", "seed=0,1")
     assert "2 of 4 runs failed" in sod(*command, code=1)

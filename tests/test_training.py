@@ -131,6 +131,7 @@ def test_what_a_run_records(trained_run):
     )
 
 
+@pytest.mark.slow
 def test_validation_on_a_second_set_is_the_evaluation_of_the_saved_weights():
     run = sod_jax.train(quick_config("validation.data=scenes:5"))
     results = json.loads((run / "results.json").read_text())
