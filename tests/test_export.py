@@ -12,8 +12,10 @@ import sod_jax
 from sod_jax import SodError
 from sod_jax.data.scenes import draw_scene
 from sod_jax.imaging.resizing import resize_photo
+from sod_jax.models import quantizing
+from sod_jax.models.config import ModelConfig
 from sod_jax.models.loading import load_weights
-from sod_jax.models.weights import read_tensors
+from sod_jax.models.weights import Weights, read_tensors, rounded_to_int8
 from tests.helpers import EXAMPLES, assert_same_weights, sod
 
 PHOTO = draw_scene(3)[0]
@@ -27,6 +29,37 @@ def test_a_weights_file_holds_the_whole_model(trained_run):
     assert Path("small.safetensors").stat().st_size < 0.35 * Path("full.safetensors").stat().st_size
     exact, rounded = (sod_jax.load(x).predict(PHOTO) for x in (trained_run, "small.safetensors"))
     assert 0 < np.abs(exact - rounded).mean() < 0.005
+
+
+def test_int8_keeps_a_fine_tuning_smaller_than_its_step():
+    def stored(kernel):
+        weights = Weights(ModelConfig(), {"params": {"kernel": np.float32(kernel)}})
+        return rounded_to_int8(weights).variables["params"]["kernel"]
+
+    random = np.random.default_rng(0)
+    start = stored(random.standard_normal((2000, 50)))
+    np.testing.assert_allclose(stored(start), start, rtol=1e-6)
+    lesson = random.normal(0, 0.1, start.shape) * np.abs(start).max(0) / 127
+    kept = stored(start + lesson) - start
+    assert np.vdot(kept, lesson) / np.vdot(lesson, lesson) == pytest.approx(1, abs=0.05)
+
+
+def test_int8_onnx_keeps_a_fine_tuning_smaller_than_its_step(monkeypatch):
+    onnx = pytest.importorskip("onnx")
+    random = np.random.default_rng(0)
+    start = random.normal(0, 20, (2000, 50)).round()
+    start[0], lesson = 127, random.normal(0, 0.1, start.shape)
+    model = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["" : 21]>
+        product (float[1, 2000] x) => (float[1, 50] y) {y = MatMul(x, kernel)}"""
+    )
+    kernel = onnx.numpy_helper.from_array(np.float32(start + lesson), "kernel")
+    model.graph.initializer.append(kernel)
+    monkeypatch.setattr(quantizing, "PHOTOS", Path())  # none to check it on
+    graph = onnx.load_from_string(quantizing.quantize(model.SerializeToString(), 0)).graph
+    stored = {x.name: onnx.numpy_helper.to_array(x) for x in graph.initializer}
+    kept = stored["kernel_quantized"] * stored["kernel_scale"] - start
+    assert np.vdot(kept, lesson) / np.vdot(lesson, lesson) == pytest.approx(1, abs=0.1)
 
 
 def test_bad_files_are_explained(trained_run):

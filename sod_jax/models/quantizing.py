@@ -9,9 +9,11 @@ import numpy as np
 from sod_jax.errors import SodError, require
 from sod_jax.imaging.reading import read_photo
 from sod_jax.imaging.resizing import resize_photo
+from sod_jax.models.weights import round_kernel
 
 PHOTOS = Path(__file__).parent.parent / "photos"
 TOLERANCE = 0.02  # on a photo's mean change in probability
+_SEVEN_BITS = 64  # the largest weight under the quantiser's `reduce_range`
 _GEMM_DEFAULTS = {"alpha": 1, "beta": 1, "transA": 0, "transB": 0}
 
 
@@ -27,6 +29,7 @@ def quantize(content: bytes, side: int) -> bytes:
         if node.op_type == "Gemm" and _GEMM_DEFAULTS | settings == _GEMM_DEFAULTS | {"beta": 0}:
             node.op_type = "MatMul"
             del node.input[2:], node.attribute[:]
+    _round_kernels(graph.graph, onnx.numpy_helper)
     graph.metadata_props.add(key="onnx.quant.pre_process", value="onnxruntime.quant")  # none is due
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "int8.onnx")
@@ -49,3 +52,12 @@ def quantize(content: bytes, side: int) -> bytes:
         if not (change := np.abs(exact - rounded).mean()) <= TOLERANCE:
             raise SodError(f"--int8 moves this network's map by {change:.3f}; nothing is written")
     return quantized
+
+
+def _round_kernels(graph: Any, arrays: Any) -> None:
+    """Put the products' weights on the quantiser's own steps, since it rounds to the nearest."""
+    names = {node.input[1] for node in graph.node if node.op_type == "MatMul"}
+    for tensor in graph.initializer:
+        if tensor.name in names:
+            counts, step = round_kernel(arrays.to_array(tensor), _SEVEN_BITS)
+            tensor.CopyFrom(arrays.from_array(counts * step, tensor.name))

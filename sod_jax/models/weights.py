@@ -92,14 +92,25 @@ def rounded_to_int8(weights: Weights) -> Weights:
     return replace(weights, variables=_unpack(_pack(weights.variables, int8=True)))
 
 
+def round_kernel(kernel: np.ndarray, largest: int) -> tuple[np.ndarray, np.ndarray]:
+    """Whole numbers from -`largest` to `largest`, and each output channel's step size.
+
+    They are rounded up or down by chance. Fine-tuning moves an int8 model's weights by less than
+    half a step, which rounding to the nearest would undo.
+    """
+    peak = np.abs(kernel).reshape(-1, kernel.shape[-1]).max(0)
+    step = np.where(peak > 0, peak / largest, 1).astype(np.float32)
+    # Short of a half, so that what is whole already stays.
+    dither = np.random.RandomState(checksum(kernel)).uniform(-0.499, 0.499, kernel.shape)
+    return np.rint(kernel / step + dither).astype(np.int8), step
+
+
 def _pack(variables: Mapping[str, Any], int8: bool) -> dict[str, np.ndarray]:
     tensors = {}
     for name, tensor in flatten_dict(variables, sep="/").items():
         tensors[name] = tensor = np.asarray(tensor, order="C")
         if int8 and name.rpartition("/")[2] in KERNEL_NAMES:
-            peak = np.abs(tensor).reshape(-1, tensor.shape[-1]).max(0)
-            tensors[name + _STEP] = step = np.where(peak > 0, peak / 127, 1).astype(np.float32)
-            tensors[name] = np.rint(tensor / step).astype(np.int8)
+            tensors[name], tensors[name + _STEP] = round_kernel(tensor, 127)
     return tensors
 
 
