@@ -247,6 +247,18 @@ def test_a_teacher_labels_photos_and_is_blended_into_masks():
     np.testing.assert_allclose(masks[2], taught[1], atol=1.5)
 
 
+def test_masks_outputs_and_copies_of_the_data_are_no_unlabelled_photos():
+    write_dataset("set", 2)
+    write_dataset("pool/other", 1, seed=8)
+    shutil.copy("set/images/1.jpg", "pool/copy.jpg")
+    for seed, name in enumerate(("a.png", "a_mask.png", "face_mask.png", "masks/venice.png")):
+        save(draw_scene(seed + 20)[0], f"pool/{name}")
+    sod("predict", "pool/a.png", "--model=center", "--out=pool/maps")
+    config = quick_config("data=set", "teacher=center", "unlabelled=pool")
+    found = {x.relative_to("pool").as_posix() for x in open_sources(config).unlabelled}
+    assert found == {"a.png", "face_mask.png", "masks/venice.png", "other/images/0.jpg"}
+
+
 def test_a_frozen_encoder_gives_the_step_that_running_it_would():
     start = train_small(out="start")
     still = ("augmentation=none", "freeze_batch_norm=true", "optimizer.name=sgd")

@@ -1,7 +1,7 @@
 """Where a folder keeps its photos and its masks."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from sod_jax.outputs.stamps import claims_a_stamp, without_outputs
 # The second kind of name counts only if no folder has the first.
 _PHOTO_FOLDERS = ("images?|imgs?|photos?", "im|jpegimages|rgb|inputs?")
 _MASK_FOLDERS = ("masks?|gts?|ground[-_ ]?truths?", "segmentationclass", "labels?|annotations?")
-_MASK_SUFFIX = re.compile(r".+[-_ .](mask|gt|label|seg|segmentation)", re.IGNORECASE)
+_MASK_SUFFIX = re.compile(r"(?P<photo>.+)[-_ .](mask|gt|label|seg|segmentation)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,26 @@ def find_files(folder: Path, targets: tuple[str, ...]) -> Files:
                 f"{folder} has {some_of([x.name for x in found])}; a dataset has only one"
             )
     return _index(next(iter(photos), None), next(iter(masks), None), folder, targets)
+
+
+def masks_among(images: Sequence[Path]) -> set[Path]:
+    """Those in a folder of masks beside one of photos, or named as a photo with a mask's suffix."""
+    siblings: dict[Path, list[Path]] = {}
+    for folder in {folder for image in images for folder in image.parents}:
+        siblings.setdefault(folder.parent, []).append(folder)
+    mask_folders = {
+        folder
+        for beside in siblings.values()
+        if _named(beside, _PHOTO_FOLDERS)
+        for folder in _named(beside, _MASK_FOLDERS)
+    }
+    stems = {(x.parent, x.stem) for x in images}
+    return {
+        x
+        for x in images
+        if not mask_folders.isdisjoint(x.parents)
+        or ((match := _MASK_SUFFIX.fullmatch(x.stem)) and (x.parent, match["photo"]) in stems)
+    }
 
 
 def is_part_of_a_set(name: str) -> bool:

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -15,8 +15,8 @@ from sod_jax.config import Config
 from sod_jax.data.dataset import Dataset, concatenate
 from sod_jax.data.opening import open_dataset, open_validation_split
 from sod_jax.data.overlap import require_apart
+from sod_jax.data.unlabelled import find_unlabelled
 from sod_jax.errors import SodError
-from sod_jax.imaging.finding import find_images
 from sod_jax.models.predictor import Predictor
 from sod_jax.parallel import parallel_map
 from sod_jax.training.examples import decode_dataset, label_photos
@@ -100,7 +100,9 @@ def open_sources(config: Config) -> Sources:
         validation = [open_validation_split(name, masks_only) for name in names]
         advice = "take them out of its val split, or give the data as FOLDER:train to use none"
         require_apart(list(filter(None, validation)), datasets, advice)
-    return Sources(datasets, validation, _find_unlabelled(config.unlabelled, datasets, validation))
+    in_use = [*datasets, *filter(None, validation)]
+    unlabelled = [] if config.unlabelled is None else find_unlabelled(config.unlabelled, in_use)
+    return Sources(datasets, validation, unlabelled)
 
 
 def prepare_data(
@@ -153,18 +155,3 @@ def batch_positions(step: int, batch_size: int, count: int, seed: int) -> list[i
 def _shuffle(seed: int, epoch: int, count: int) -> np.ndarray:
     # RandomState, because NumPy keeps its stream fixed across releases.
     return np.random.RandomState([seed, epoch]).permutation(count)
-
-
-def _find_unlabelled(
-    folder: str | None, datasets: Sequence[Dataset], validation: Sequence[Dataset | None]
-) -> list[Path]:
-    """The folder's photos, less the datasets' own files, some of which are held out."""
-    if folder is None:
-        return []
-    if not (path := Path(folder).expanduser()).is_dir():
-        raise SodError(f"unlabelled {folder} is not a folder")
-    in_use = [*datasets, *filter(None, validation)]
-    taken = {x.resolve() for dataset in in_use for x in dataset.files()}
-    if not (photos := [photo for photo in find_images(path) if photo.resolve() not in taken]):
-        raise SodError(f"found no photos in {folder} that are not part of the datasets")
-    return photos
