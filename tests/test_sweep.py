@@ -180,8 +180,8 @@ def is_skipped(monkeypatch):
 @pytest.fixture
 def is_skipped_with_files(is_skipped):
     """`is_skipped` for a run that reads every kind of file, from the folder that it is given."""
-    for name in ("train", "val", "more", "test"):
-        write_dataset(f"in/{name}", 2)
+    for seed, name in enumerate(("train", "val", "more", "test")):
+        write_dataset(f"in/{name}", 2, seed=seed)
     for name in ("init.bin", "teacher.bin", "tiny.safetensors"):
         Path("in", name).write_bytes(b"weights")
 
