@@ -28,6 +28,7 @@ from sod_jax.models.config import ModelConfig
 from sod_jax.models.emptiness import EmptyCheck, gather_clues
 from sod_jax.models.inference import Inference
 from sod_jax.models.predictor import Predictor, Stages
+from sod_jax.models.second_look import is_harmed
 from sod_jax.models.weights import Weights
 from sod_jax.runtime import compute_dtype
 
@@ -123,6 +124,7 @@ def network_predictor(
     dtype = compute_dtype(inference.precision)
     folded = fold_onto_device(weights.variables, dtype)
     forward = (LogitsAndClues if empty_check else Logits)(network, weights.model, dtype)
-    stages = Stages(forward, resize_and_squash, 32, weights.model.size, True, empty_check)
+    looks_again = not is_harmed(weights.provenance)
+    stages = Stages(forward, resize_and_squash, 32, weights.model.size, looks_again, empty_check)
     asked = replace(inference, precision=dtype.name)
     return Predictor(name, stages, asked, folded, weights.provenance, weights.digest)

@@ -40,7 +40,7 @@ class Stages(NamedTuple):
     finish: Callable[[Image.Image, np.ndarray], np.ndarray]  # a photo and its output -> its map
     accelerator_batch: int  # images to a device
     size: int  # its own
-    is_network: bool = False  # so its output is logits, and it runs at any size
+    looks_again: bool = False  # at the fine qualities; only for an output of logits
     empty_check: EmptyCheck | None = None  # if set, `forward` also gives the clues for it
     context: Callable[[], AbstractContextManager[Any]] = nullcontext  # to compute within
 
@@ -88,7 +88,7 @@ class Predictor:
         preset = self._asked.at(self.quality or "plain", self.stages.size)
         return replace(
             preset,
-            second_look=preset.second_look and self.stages.is_network,
+            second_look=preset.second_look and self.stages.looks_again,
             clear_empty=preset.clear_empty and self.empty_check and bool(self.stages.empty_check),
         )
 

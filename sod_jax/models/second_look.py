@@ -1,7 +1,7 @@
 """Running a network again, on the part of a photo that holds the subject."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -19,10 +19,21 @@ LARGE_MARGIN, LARGE_WEIGHT = 0.08, 0.6  # a large one gains less, and only in a 
 _FEATHER = 0.08  # the share of a view's side over which its weight sets in
 _SMALLEST_SIDE = 48  # pixels
 
+GAIN = "second_look_gain"  # in S, among a run's validation scores
+_NOISE = 0.005  # a smaller loss on a few pairs proves no harm
+
 
 class Look(NamedTuple):
     view: Box
     weight: float
+
+
+def is_harmed(provenance: dict[str, Any]) -> bool:
+    """Whether these weights validated worse with a second look.
+
+    A model that marks a part of an object takes that part for the whole when it sees it alone.
+    """
+    return bool(provenance.get("validation", {}).get(GAIN, 0) < -_NOISE)
 
 
 def plan_look(logits: np.ndarray, size: Size, *, only_if_small: bool = False) -> Look | None:
