@@ -171,6 +171,15 @@ def test_only_an_unfinished_run_takes_a_footnote(result):
     assert table.footnotes == {"a": "Scored at step 90 of 120 of its training."}
 
 
+def test_a_score_on_the_training_set_takes_a_footnote(result):
+    name = scored(result, "any").dataset
+    trained_on = {"same": name, "among": f"other + {name}", "split": f"{name}/train"}
+    results = [scored(result, model, provenance={"data": x}) for model, x in trained_on.items()]
+    table = make_table(results, ["mae"])
+    assert [row.footnote for row in table.rows] == ["a", "a", ""]
+    assert table.footnotes == {"a": f"Trained on a set that is also named {name}."}
+
+
 def test_the_latex_compiles_with_no_package(result):
     pdflatex = shutil.which("pdflatex") or pytest.skip("needs LaTeX")
     names = [METHOD, r"[x] \\ \input{a} ^~{", "猫 café Łð ą 😀", "*"]

@@ -1,7 +1,7 @@
 """The table of scores as papers print it: methods as rows, and datasets as groups of columns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from string import ascii_lowercase
 
@@ -131,8 +131,10 @@ def _gather(
     for result in results:
         method = methods[result.model, ""]
         method.results[result.dataset] = result
-        if step := unfinished_at(result.provenance):
-            method.note = method.note or f"Scored at {step} of its training."
+        for caveat in _caveats(result):
+            method.note = (
+                method.note if caveat in method.note else f"{method.note} {caveat}".strip()
+            )
     for dataset, result in quoted.items():
         for name, source, scores in published_scores(dataset, result.images):
             if scores.keys() & set(metrics):
@@ -141,6 +143,16 @@ def _gather(
                 )
                 method.published[dataset] = scores
     return list(methods.values())
+
+
+def _caveats(result: Result) -> Iterator[str]:
+    """Why a score may not be what a reader takes it for."""
+    if step := unfinished_at(result.provenance):
+        yield f"Scored at {step} of its training."
+    # Weights keep only the names of their data.
+    trained_on = str(result.provenance.get("data"))
+    if f" + {result.dataset} + " in f" + {trained_on} + ":
+        yield f"Trained on a set that is also named {result.dataset}."
 
 
 def _cost_cell(method: _Method, key: str) -> Cell:
