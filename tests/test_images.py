@@ -22,6 +22,7 @@ from sod_jax import SodError
 from sod_jax.imaging.reading import read_geometry, read_photo
 from sod_jax.imaging.resizing import resize_map, resize_photo
 from sod_jax.models.network import resize_and_squash
+from sod_jax.models.snapshots import snapshots
 from sod_jax.models.streaming import Finding
 from tests.helpers import EXAMPLES, save, sod
 
@@ -298,3 +299,32 @@ def test_a_map_finished_in_bands_equals_the_whole(width, height):
     found = Finding(resize_and_squash(Image.new("L", (width, height)), logits))
     np.testing.assert_allclose(found.saliency, expected, atol=2e-7)
     assert_array_equal(found.levels, np.rint(255 * found.saliency))
+
+
+def test_a_buffer_that_was_just_written_is_read_from_its_start():
+    buffer = io.BytesIO()
+    PHOTO.save(buffer, "png")
+    assert_array_equal(read_photo(buffer), PHOTO)
+    assert_array_equal(read_photo(next(snapshots([buffer]))), PHOTO)
+
+
+def test_floats_may_ring_below_zero_but_not_lie_there():
+    sharp = np.float32(ImageOps.posterize(PHOTO, 2)) / 192
+    ringing = cv2.resize(sharp, (150, 100), interpolation=cv2.INTER_CUBIC)
+    assert ringing.min() < -0.05
+    assert_array_equal(read_photo(ringing), read_photo(ringing.clip(0, 1)))
+    with pytest.raises(SodError, match="must lie in"):
+        read_photo(1.2 * sharp - 0.2)
+
+
+@pytest.mark.parametrize("value", [None, 255, {"image": "cat.jpg"}])
+def test_what_is_no_kind_of_image_is_a_type_error(value):
+    with pytest.raises(TypeError, match="an image is a path"):
+        read_photo(value)
+
+
+def test_cmyk_with_transparency_is_refused_by_name():
+    values = np.zeros((8, 8, 5), np.uint8)
+    tifffile.imwrite("x.tif", values, photometric="separated", extrasamples=["unassalpha"])
+    with pytest.raises(SodError, match="not CMYK"):
+        read_photo("x.tif")

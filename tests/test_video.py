@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageSequence
 
-from sod_jax.video.high_range import HLG, PQ, to_high_range
+from sod_jax.imaging.high_range import HLG, PQ, to_high_range
 from tests.helpers import pixels, save, sod, start_python
 from tests.test_predict import PHOTO, peak_memory, predict, written
 

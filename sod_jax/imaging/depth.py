@@ -1,8 +1,8 @@
 """Images with more than 8 bits a channel, most of which Pillow cuts short or cannot open."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import IO
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import IO, Any
 
 import numpy as np
 from PIL import Image
@@ -21,9 +21,8 @@ class DeepImage:
     size: tuple[int, int]
     read: Callable[[], np.ndarray]
     orientation: int = 1
-    profile: bytes | None = None
     format: str | None = None
-    dpi: tuple[float, float] | None = None
+    info: Mapping[Any, Any] = field(default_factory=dict)  # its colours and DPI, as Pillow has them
 
     def to_pillow(self, scales: Sequence[int] | None) -> Image.Image:
         """8 bits a channel; but with `scales`, a lone channel keeps its values, as labels."""
@@ -64,8 +63,9 @@ def open_deep_png(
         file.seek(0)
         return png_decode(file.read())
 
-    profile, dpi = image.info.get("icc_profile"), image.info.get("dpi")
-    return DeepImage(image.size, read, orientation(image), profile, "PNG", dpi)
+    # Its decoder turns a transparent colour into alpha.
+    info = {key: value for key, value in image.info.items() if key != "transparency"}
+    return DeepImage(image.size, read, orientation(image), "PNG", info)
 
 
 def to_8_bit(values: np.ndarray, scales: Sequence[int] | None = None) -> np.ndarray:
@@ -74,8 +74,7 @@ def to_8_bit(values: np.ndarray, scales: Sequence[int] | None = None) -> np.ndar
     Without `scales` the values are a photo's, whose type says what white is.
     """
     peak = float(values.max())
-    is_resampled_map = scales and values.dtype.kind == "f" and (peak <= 1.25 or 200 <= peak <= 320)
-    if not (values.min() >= (-max(peak, 0) / 4 if is_resampled_map else 0) and peak <= 65535):
+    if not (peak <= 65535 and (values.min() >= 0 or _only_rings(values, peak, bool(scales)))):
         raise ValueError("its values must lie in 0..1, 0..255 or 0..65535")
     # Floats that were resized or filtered overshoot their scale a little.
     reach = peak / 1.25 if values.dtype.kind == "f" and peak % 1 else peak
@@ -87,6 +86,14 @@ def to_8_bit(values: np.ndarray, scales: Sequence[int] | None = None) -> np.ndar
     scaled = values.astype(np.float32)
     scaled *= 255 / scale
     return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
+
+
+def _only_rings(values: np.ndarray, peak: float, is_map: bool) -> bool:
+    """Whether the values below 0 are what resampling leaves beside an edge."""
+    has_usual_peak = 0 < peak <= 1.25 or 200 <= peak <= 320
+    if values.dtype.kind != "f" or not has_usual_peak or values.min() < -peak / 4:
+        return False
+    return is_map or values.clip(None, 0).mean() > -peak / 200  # a bright photo in -1..1 has more
 
 
 def _photo_scales(dtype: np.dtype) -> Sequence[int]:

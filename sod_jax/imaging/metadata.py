@@ -1,16 +1,12 @@
-"""A photo's resolution and colour profile, wherever its format keeps them."""
+"""A photo's resolution, wherever its format keeps it."""
 
-import re
 import struct
-from typing import IO, Any
 
 from PIL import ExifTags, Image
 
 DAMAGED_EXIF = (IndexError, TypeError, ValueError, SyntaxError, struct.error)  # as Pillow raises it
 
 _UNITS_IN_AN_INCH = {2: 1, 3: 2.54}  # by TIFF's codes for inches and centimetres
-_WIDE_GAMUTS: dict[int, Any] = {9: "rec2020", 12: "displayp3"}  # by the codes of ITU-T H.273
-_HIGH_RANGE_CURVES = (16, 18)  # PQ and HLG, which those profiles do not describe
 
 
 def to_dpi(across: float, down: float, unit: int) -> tuple[float, float] | None:
@@ -38,23 +34,3 @@ def _dpi_in_exif(image: Image.Image) -> tuple[float, float] | None:
         return to_dpi(tags[names.XResolution], tags[names.YResolution], unit)
     except (KeyError, *DAMAGED_EXIF):
         return None
-
-
-def colour_space_in_avif(file: IO[bytes]) -> dict[str, int]:
-    """The codes in the header's first colour box, which Pillow does not report."""
-    file.seek(0)
-    box = re.search(rb"colrnclx(.{4})", file.read(2**16), re.DOTALL)
-    codes = struct.unpack(">HH", box[1]) if box else ()
-    return dict(zip(("color_primaries", "transfer_characteristics"), codes, strict=False))
-
-
-def profile_of(image: Image.Image) -> bytes | None:
-    """The ICC profile that a file holds, or that of the colour space which it only names."""
-    named = image.info.get("nclx_profile", {})
-    gamut = _WIDE_GAMUTS.get(named.get("color_primaries"))
-    is_described = gamut and named["transfer_characteristics"] not in _HIGH_RANGE_CURVES
-    if image.info.get("icc_profile") or not is_described or image.mode not in ("RGB", "RGBA"):
-        return image.info.get("icc_profile")
-    from imagecodecs import cms_profile
-
-    return cms_profile(gamut)

@@ -3,12 +3,14 @@
 import io
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
+from numbers import Number
 from os import PathLike
 from pathlib import Path
+from types import NoneType
 from typing import IO, Any
 
 import numpy as np
@@ -16,8 +18,10 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from sod_jax.errors import SodError, TooLargeError, first_line
 from sod_jax.imaging import depth, tiff
+from sod_jax.imaging.colour_spaces import CODES, codes_in_header, high_range_of, profile_of
 from sod_jax.imaging.depth import DeepImage
-from sod_jax.imaging.metadata import DAMAGED_EXIF, colour_space_in_avif, dpi_of, profile_of
+from sod_jax.imaging.high_range import from_high_range
+from sod_jax.imaging.metadata import DAMAGED_EXIF, dpi_of
 
 MAX_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "HEIF")
@@ -68,6 +72,9 @@ def open_image(source: Source, megapixels: float = math.inf) -> Iterator[Image.I
 
     `megapixels` can only lower the limit on its size.
     """
+    if isinstance(source, NoneType | Number | Mapping):
+        kind = type(source).__name__
+        raise TypeError(f"an image is a path, bytes, a file, a PIL image or an array, not {kind}")
     name, limit = name_of(source), min(megapixels * 1e6, MAX_PIXELS)
     try:
         with ExitStack() as cleanup:
@@ -95,9 +102,17 @@ def _open(content: Any, cleanup: ExitStack) -> Image.Image | DeepImage:
     if isinstance(content, str | PathLike):
         return _open_file(cleanup.enter_context(Path(content).expanduser().open("rb")), cleanup)
     if isinstance(content, bytes | bytearray) or hasattr(content, "read"):
-        encoded = content.read() if hasattr(content, "read") else content
+        encoded = read_to_end(content) if hasattr(content, "read") else content
         return _open_file(io.BytesIO(encoded), cleanup)
     return depth.from_array(np.asarray(content))
+
+
+def read_to_end(file: Any) -> bytes:
+    """What is left of a file object, or all of one that was just written or read."""
+    if (content := file.read()) or not getattr(file, "seekable", bool)():
+        return content
+    file.seek(0)
+    return file.read()
 
 
 def _open_file(file: IO[bytes], cleanup: ExitStack) -> Image.Image | DeepImage:
@@ -109,10 +124,10 @@ def _open_file(file: IO[bytes], cleanup: ExitStack) -> Image.Image | DeepImage:
         return deep
     _register_heif()
     image = cleanup.enter_context(Image.open(file, formats=FORMATS))
+    if codes := codes_in_header(file, image.format):
+        image.info[CODES] = codes
     if image.format == "PNG" and header[24] == 16:  # the bit depth, in a PNG's first chunk
         return depth.open_deep_png(image, file, orientation_of)
-    if image.format == "AVIF":
-        image.info["nclx_profile"] = colour_space_in_avif(file)
     return image
 
 
@@ -143,7 +158,7 @@ def upright(image: Image.Image | DeepImage, scales: Sequence[int] | None = None)
     """Decode an open image as a viewer shows it. `scales` is as for `depth.to_8_bit`."""
     if isinstance(image, DeepImage):
         decoded = turn(image.to_pillow(scales), image.orientation)
-        decoded.info |= {"icc_profile": image.profile, "dpi": image.dpi}
+        decoded.info |= image.info
         return decoded
     image.load()  # first, because loading turns a TIFF and clears its tag
     return turn(image, orientation_of(image))
@@ -190,6 +205,8 @@ def read_photo(source: Source) -> Image.Image:
             dpi = dpi[::-1]
         if has_deep_values(photo):
             photo = Image.fromarray(depth.to_8_bit(np.asarray(photo)))
+        elif high_range := high_range_of(photo):
+            photo = from_high_range(photo, *high_range)
         elif photo.mode in ("CMYK", "LAB"):
             photo, profile = _to_srgb(photo, profile), None
         else:
@@ -209,7 +226,7 @@ def read_photo(source: Source) -> Image.Image:
 
 
 def _is_stored_on_its_side(image: Image.Image | DeepImage) -> bool:
-    of_heic = getattr(image, "info", {}).get("original_orientation")  # turned as it is opened
+    of_heic = image.info.get("original_orientation")  # turned as it is opened
     return (of_heic or orientation_of(image)) > 4
 
 

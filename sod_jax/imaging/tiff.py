@@ -21,6 +21,8 @@ def open_deep_tiff(file: IO[bytes]) -> DeepImage | None:
     page = pages.first
     if page.is_reduced and (page.subifds or pages.is_multipage):
         raise ValueError("its first picture is only a preview, as in RAW files; export the photo")
+    if page.photometric == PHOTOMETRIC.SEPARATED and any(page.extrasamples):
+        raise ValueError("a TIFF with transparency must be grey or RGB, not CMYK; convert it")
     is_plain = page.photometric in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
     if np.max(page.bitspersample) <= 8 or not (is_plain or page.planarconfig == 2):
         return None
@@ -31,9 +33,8 @@ def open_deep_tiff(file: IO[bytes]) -> DeepImage | None:
         (page.imagewidth, page.imagelength),
         lambda: _read_values(page),
         orientation if 1 <= orientation <= 8 else 1,
-        page.iccprofile,
         "TIFF",
-        to_dpi(*page.resolution, page.resolutionunit),
+        {"icc_profile": page.iccprofile, "dpi": to_dpi(*page.resolution, page.resolutionunit)},
     )
 
 

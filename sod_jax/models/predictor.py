@@ -161,7 +161,8 @@ class Predictor:
         if photo.info.pop("is_first_frame", False):
             logger.warning("%s is animated, and only its first frame is cut out", name_of(image))
         with explain_out_of_memory(_ADVICE):
-            return model.render(photo, model._find(photo, name_of(image)), style)
+            picture = model.render(photo, model._find(photo, name_of(image)), style)
+            return picture.copy()  # a JPEG's own object would still hold its EXIF data
 
     def for_style(self, style: Style) -> "Predictor":
         """This model at the quality that it was given, or else at the format's usual one."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL import Image
 
-from sod_jax.imaging.reading import Source, read_photo
+from sod_jax.imaging.reading import Source, read_photo, read_to_end
 
 
 def snapshots(images: Any) -> Iterator[Source]:
@@ -27,4 +27,4 @@ def _snapshot(image: Source) -> Source:
     """Take the content now, in case the stream closes the file or reuses one buffer."""
     if isinstance(image, str | bytes | PathLike):
         return image
-    return image.read() if hasattr(image, "read") else read_photo(image).copy()
+    return read_to_end(image) if hasattr(image, "read") else read_photo(image).copy()

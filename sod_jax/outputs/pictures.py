@@ -6,6 +6,7 @@ from typing import Any
 from PIL import ExifTags, Image
 
 from sod_jax.errors import SodError
+from sod_jax.imaging.colour_spaces import convert_colours
 from sod_jax.outputs.file_types import FileType
 from sod_jax.outputs.stamps import Stamp, blank_seal, save_png, sealed
 
@@ -55,7 +56,9 @@ def pillow_options(
 
 
 def for_gif(image: Image.Image) -> Image.Image:
-    """With GIF's one bit of alpha, set at a half. Pillow would keep every faint pixel."""
+    """In sRGB, with GIF's one bit of alpha set at a half. Pillow would keep every faint pixel."""
+    if image.mode.startswith("RGB"):
+        image = convert_colours(image, image.info.get("icc_profile"), None)
     if not image.has_transparency_data:
         return image
     paletted = image.convert("RGB").quantize(255, Image.Quantize.FASTOCTREE)

@@ -8,6 +8,7 @@ from typing import Any
 from PIL import Image
 
 from sod_jax.errors import SodError, require
+from sod_jax.imaging.high_range import HLG, PQ, to_high_range
 from sod_jax.imaging.reading import Record
 from sod_jax.models.predictor import Predictor
 from sod_jax.models.steadying import steady_stream
@@ -21,7 +22,6 @@ from sod_jax.rendering.style import Style
 from sod_jax.video.animations import encode_animation, open_animation
 from sod_jax.video.clips import BT709, Clip, Frame, needs_vp9
 from sod_jax.video.frame_folders import write_frames
-from sod_jax.video.high_range import HLG, PQ, to_high_range
 
 
 def write_clip(model: Predictor, job: Job, style: Style, stamp: Stamp) -> int:

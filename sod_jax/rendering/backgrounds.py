@@ -3,7 +3,6 @@
 import re
 import zlib
 from dataclasses import dataclass, field
-from io import BytesIO
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageColor, ImageOps
 
 from sod_jax.errors import SodError
+from sod_jax.imaging.colour_spaces import convert_colours
 from sod_jax.imaging.reading import read_photo
 from sod_jax.imaging.resizing import flatten, scaled, shrink
 
@@ -67,17 +67,7 @@ class Picture:
 
     def in_profile(self, profile: bytes | None) -> Image.Image:
         """The picture with its colours converted; None is sRGB."""
-        if profile == self.profile:
-            return self.picture
-        from PIL import ImageCms
-
-        source, target = (
-            BytesIO(x) if x else ImageCms.createProfile("sRGB") for x in (self.profile, profile)
-        )
-        try:
-            return ImageCms.profileToProfile(self.picture, source, target) or self.picture
-        except ImageCms.PyCMSError:  # viewers ignore a damaged profile too
-            return self.picture
+        return convert_colours(self.picture, self.profile, profile)
 
 
 def rgb_profile(photo: Image.Image) -> bytes | None:
