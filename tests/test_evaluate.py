@@ -294,6 +294,13 @@ SAME_MAPS = {
     "float TIFF": lambda x, stem: save(np.float32(x / 255), f"{stem}.tif"),
     "npy": lambda x, stem: np.save(f"{stem}.npy", np.float32(x / 255)),
     "npy with a batch axis": lambda x, stem: np.save(f"{stem}.npy", x[None, None] / 255),
+    "npy, 0..1.4": lambda x, stem: np.save(f"{stem}.npy", x * (1.4 / 255)),
+    "alpha of 254 and 255": lambda x, stem: save(np.dstack([x, x, x, 254 + x % 2]), f"{stem}.png"),
+    "transparent black": lambda x, stem: save(x, f"{stem}.png", transparency=0),
+    "a transparent border": lambda x, stem: save(
+        np.dstack([x, np.pad(np.full_like(x[2:, 2:], 255), 1)]), f"{stem}.png"
+    ),
+    "a grey cut-out": lambda x, stem: save(np.dstack([x[::-1], x]), f"{stem}.png"),
     "red": lambda x, stem: save(np.dstack([x, 0 * x, 0 * x]), f"{stem}.png"),
 }
 
@@ -307,10 +314,43 @@ def test_maps_in_other_forms_score_the_same(form):
     assert clean.scores == other.scores
 
 
-def test_16_bit_maps_of_zero_and_one():
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize(("write", "suffix"), [(cv2.imwrite, "png"), (np.save, "npy")])
+def test_maps_of_zero_and_one(dtype, write, suffix):
     write_dataset("set")
-    write_maps(lambda x, stem: cv2.imwrite(f"{stem}.png", np.uint16(x > 0)))
-    assert sod_jax.evaluate(data="set", maps="maps")[0].scores["mae"] == 0
+    write_maps(lambda x, stem: write(f"{stem}.{suffix}", dtype(x > 0)))
+    [result] = sod_jax.evaluate(data="set", maps="maps", metrics="mae,sad")
+    assert result.scores == {"mae": 0, "sad": 0}
+
+
+def test_one_faint_map_among_others_stays_faint():
+    write_dataset("set")
+    write_maps(lambda x, stem: save(x // 255 if stem == "maps/0" else x, f"{stem}.png"))
+    [result] = sod_jax.evaluate(data="set", maps="maps", metrics="sad")
+    missed = (pixels("set/masks/0.png") > 0).sum() * 254 / 255
+    assert result.scores["sad"] == pytest.approx(missed / 1000 / 4)
+
+
+def beside_its_mask(mask, stem):
+    save(mask, f"{stem}.png")
+    save(soft(mask), f"{stem}_pred.png")
+
+
+def test_other_files_may_lie_beside_maps_that_are_not_the_masks():
+    write_dataset("set")
+    write_maps(lambda x, stem: beside_its_mask(np.roll(x, 3), stem))
+    assert 0 < sod_jax.evaluate(data="set", maps="maps")[0].scores["mae"] < 0.1
+
+
+def test_inverted_maps_and_methods_that_are_passed_over_are_named():
+    write_dataset("set")
+    write_maps(lambda x, stem: save(255 - x, f"{stem}.png"), folder="all/dark/set")
+    for folder in ("all/bright/set", "all/flat"):
+        write_maps(lambda x, stem: save(x, f"{stem}.png"), folder=folder)
+    output = sod("evaluate", "--data=set", "--maps=all")
+    assert "dark on set: 4 of 4 maps look inverted" in output
+    assert output.count("inverted") == 1
+    assert "passing over flat in all" in output
 
 
 def grey_photo(_, stem):
@@ -330,6 +370,8 @@ def grey_photo(_, stem):
         (lambda x, stem: save(x.T, f"{stem}.png"), "look turned"),
         (lambda x, stem: save(np.rot90(x)[::2, ::2], f"{stem}.png"), "look turned"),
         (lambda x, stem: np.save(f"{stem}.npy", x - 128.0), "must lie in"),
+        (lambda x, stem: np.save(f"{stem}.npy", x / x.sum()), "divide each by its largest"),
+        (beside_its_mask, "are those masks.*0_pred.png"),
     ],
 )
 def test_files_that_are_no_maps_are_refused(write, message):

@@ -28,6 +28,12 @@ def match_names(wanted: Collection[str], files: Mapping[str, Path]) -> Index:
     return best
 
 
+def suffixed_files(stem: str, files: Mapping[str, Path]) -> list[str]:
+    """The names of the files that go on from `stem`, as `1_pred.png` does from `1`."""
+    start = re.compile(re.escape(stem) + "[-_. ]")
+    return [path.name for name, path in files.items() if start.match(name)]
+
+
 def _shared_suffixes(names: Collection[str]) -> list[str]:
     """The endings that all names share, shortest first. None cuts into a word or a number."""
     shared = os.path.commonprefix([name[::-1] for name in names])[::-1]  # noqa: RUF071
@@ -43,9 +49,7 @@ def _starts_a_word(suffix: str, names: Collection[str]) -> bool:
 
 def _refuse_several_suffixes(wanted: Collection[str], files: Mapping[str, Path]) -> None:
     first = min(wanted, default="")
-    rivals = [
-        path.name for name, path in files.items() if re.match(re.escape(first) + "[-_. ]", name)
-    ]
+    rivals = suffixed_files(first, files)
     if first and len(rivals) > 1:
         raise SodError(
             f"several files could belong to {first} ({some_of(rivals, 3)}); keep one kind"

@@ -88,7 +88,7 @@ def evaluate(
         maps: folders of saved maps, or "NAME=FOLDER".
         metrics: "all", or their names. By default, all that cost nothing extra.
         save_maps: a folder to write the models' maps to, as METHOD/DATASET/NAME.png.
-        overwrite: also replace files there that are not earlier maps of the same model.
+        overwrite: also replace files there that are not earlier maps under the same name.
         foreground: which of the masks' labels count.
         image_key: the photo's feature in a TFDS dataset.
         mask_key: the mask's feature in a TFDS dataset.

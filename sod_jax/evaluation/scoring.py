@@ -1,9 +1,8 @@
 """Scoring several methods on one dataset, in one pass over its masks."""
 
 import hashlib
-import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,8 @@ import numpy as np
 
 from sod_jax.data.audit import MaskAudit
 from sod_jax.data.dataset import Dataset, Pair
-from sod_jax.errors import SodError, some_of
-from sod_jax.evaluation.counting import CountedMap, CountedPair, count_pair
+from sod_jax.evaluation.counting import CountedPair, count_pair
+from sod_jax.evaluation.map_audit import MapAudit
 from sod_jax.evaluation.results import Result
 from sod_jax.evaluation.sources import MapSource, SavedMaps
 from sod_jax.evaluation.totals import Resampler, Totals
@@ -25,42 +24,11 @@ from sod_jax.parallel import batched, parallel_map, progress
 from sod_jax.processes import process_map, repay_processes
 from sod_jax.programs import storable
 
-logger = logging.getLogger(__name__)
-
 Keep = Callable[[MapSource, Dataset, Pair, np.ndarray], None]
 
 _PIXELS_IN_FLIGHT = 100_000_000  # of predicted maps that wait for their mask
 _BATCH = 64
 _FILES_IN_A_CHUNK = 100
-
-
-@dataclass
-class _Shapes:
-    """How one method's maps fit their masks."""
-
-    resized: int = 0
-    sideways: list[str] = field(default_factory=list)
-    seen: set[tuple[int, ...]] = field(default_factory=set)  # up to two
-
-    def add(self, pair: CountedPair, counted: CountedMap) -> None:
-        self.resized += counted.shape != pair.shape
-        self.sideways += [pair.name] * counted.is_sideways
-        if len(self.seen) < 2:
-            self.seen.add(counted.shape)
-
-    def conclude(self, subject: str, images: int, masks_vary: bool) -> None:
-        count, names = len(self.sideways), some_of(self.sideways, 5)
-        at_a_networks_size = len(self.seen) == 1 and masks_vary
-        if count and not at_a_networks_size and count >= max(images / 10, min(3, images / 2)):
-            raise SodError(
-                f"{subject}: {count} of {images} maps look turned or transposed, with their mask's "
-                f"width as their height ({names}); save them the way up that the masks are"
-            )
-        if self.resized:
-            turned = f"; {count} look turned: {names}" if count and not at_a_networks_size else ""
-            logger.warning(
-                "%s: %d map(s) were resized to their mask's size%s", subject, self.resized, turned
-            )
 
 
 def score(
@@ -80,7 +48,7 @@ def score(
         audit_masks: judge the masks as a set, and say what is notable about them and the maps.
         keep: is given each map as it came, on any thread.
     """
-    totals, shapes = [Totals() for _ in sources], [_Shapes() for _ in sources]
+    totals, map_audits = [Totals() for _ in sources], [MapAudit() for _ in sources]
     audit, resampler = MaskAudit(dataset.options.foreground), Resampler(len(dataset))
     digest, areas, masks_vary, first_shape = hashlib.sha256(), [], False, None
     counted = _count_all(dataset, sources, metrics, keep)
@@ -96,12 +64,12 @@ def score(
             digest.update(f"{pair.shape}{pair.checksum}".encode())
             masks_vary |= not same_shape(pair.shape, first_shape)  # type: ignore[arg-type]
             audit.add(pair.name, pair.remarks)
-            for method_shapes, counted_map in zip(shapes, pair.maps, strict=True):
-                method_shapes.add(pair, counted_map)
+            for map_audit, counted_map in zip(map_audits, pair.maps, strict=True):
+                map_audit.add(pair, counted_map)
     if audit_masks:
         audit.conclude(dataset.name)
-        for source, method_shapes in zip(sources, shapes, strict=True):
-            method_shapes.conclude(f"{source.name} on {dataset.name}", len(dataset), masks_vary)
+        for source, map_audit in zip(sources, map_audits, strict=True):
+            map_audit.conclude(f"{source.name} on {dataset.name}", len(dataset), masks_vary)
 
     shared: dict[str, Any] = {
         "dataset": dataset.name,
@@ -119,7 +87,7 @@ def score(
             **_summarise(total, metrics),
             **source.describe(),
         )
-        for source, total, x in zip(sources, totals, shapes, strict=True)
+        for source, total, x in zip(sources, totals, map_audits, strict=True)
     ]
 
 

@@ -16,10 +16,8 @@ from sod_jax.data.pairing import Index, match_names
 from sod_jax.data.splits import split_named
 from sod_jax.errors import SodError, some_of
 from sod_jax.evaluation.counting import Entry
+from sod_jax.evaluation.map_files import entries_of, require_maps
 from sod_jax.imaging.finding import by_name, find_images
-from sod_jax.imaging.maps import read_map
-from sod_jax.imaging.reading import read_photo
-from sod_jax.imaging.resizing import flatten, resize_map
 from sod_jax.models.predictor import Predictor
 from sod_jax.models.streaming import Finding, stream
 from sod_jax.outputs.stamps import MANIFEST
@@ -95,7 +93,7 @@ class SavedMaps:
         return dataset.origin in self.paths
 
     def each(self, dataset: Dataset) -> Iterator[Entry]:
-        return (self.paths[dataset.origin][pair.name] for pair in dataset.pairs)
+        return entries_of([self.paths[dataset.origin][pair.name] for pair in dataset.pairs])
 
 
 def find_saved_maps(folder: Path, name: str | None, datasets: Sequence[Dataset]) -> list[SavedMaps]:
@@ -110,6 +108,11 @@ def find_saved_maps(folder: Path, name: str | None, datasets: Sequence[Dataset])
     methods = [place for place in subfolders_of(folder) if subfolders_of(place)]
     if not any(map(has_datasets, methods)):
         return own or [_in_one_folder(folder, name or str(folder), datasets)]
+    if not own and (flat := [x.name for x in subfolders_of(folder) if x not in methods]):
+        logger.warning(
+            "passing over %s in %s, with no folder for a dataset; to score one, give it as --maps",
+            *(some_of(flat), folder),
+        )
     prefix = f"{name}/" if name else ""
     return own + [_by_dataset(place, prefix + place.name, datasets) for place in methods]
 
@@ -196,19 +199,5 @@ def _index(folder: Path, dataset: Dataset) -> Index:
             f"{folder} lacks maps for {len(missing)} of the {len(dataset)} masks "
             f"of {dataset.name}: {some_of(missing, 20)}{hint}"
         )
-    sample = dataset.pairs[:: max(len(dataset) // 3, 1)][:3]
-    if all(pair.photo and _is_the_photo(paths[pair.name], dataset, pair) for pair in sample):
-        raise SodError(f"the files in {folder} are the photos of {dataset.name}, not maps")
+    require_maps(folder, paths, dataset)
     return paths
-
-
-def _is_the_photo(path: Path, dataset: Dataset, pair: Pair) -> bool:
-    """A grey photo reads as a map would, so only its pixels give it away."""
-
-    def is_close(other: np.ndarray) -> bool:
-        return bool(np.abs(small - resize_map(other, (32, 32))).mean() < 2)
-
-    small = resize_map(read_map(path), (32, 32)).astype(int)
-    photo = flatten(read_photo(pair.require_photo())).convert("L")
-    # A white object on black is its own mask.
-    return is_close(np.asarray(photo)) and not is_close(dataset.read_mask(pair).values)

@@ -52,6 +52,8 @@ def is_shaded(histogram: np.ndarray) -> bool:
 def has_telling_alpha(rgba: np.ndarray) -> bool:
     """Whether alpha varies, or hides a blank layer. Some tools leave it 0 over a real picture."""
     alpha = rgba[..., 3]
+    if alpha.min() >= 255 - NOISE:  # resampling leaves 254 in an opaque picture
+        return False
     return bool(alpha.min() < alpha.max() or (alpha.max() == 0 and (rgba == rgba[0, 0]).all()))
 
 

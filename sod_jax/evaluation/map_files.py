@@ -1,0 +1,70 @@
+"""What a few files say about a whole folder of saved maps, before any is scored."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from sod_jax.data.dataset import Dataset, Pair
+from sod_jax.data.pairing import Index, suffixed_files
+from sod_jax.errors import SodError, some_of
+from sod_jax.evaluation.counting import Entry
+from sod_jax.imaging.maps import read_map
+from sod_jax.imaging.reading import read_photo
+from sod_jax.imaging.resizing import flatten, resize_map
+from sod_jax.levels import THRESHOLD
+
+_MAY_HOLD_FLOATS = (".npy", ".tif", ".tiff")
+_FEWEST_LEVELS = 16
+
+
+def require_maps(folder: Path, paths: Index, dataset: Dataset) -> None:
+    """Refuse files that would score as something other than what their method made."""
+    sample = [(pair, paths[pair.name]) for pair in _a_few(dataset.pairs)]
+    if all(pair.photo and _is_the_photo(path, dataset, pair) for pair, path in sample):
+        raise SodError(f"the files in {folder} are the photos of {dataset.name}, not maps")
+    wanted = {pair.name for pair in dataset.pairs}
+    unused = {name: path for name, path in paths.items() if name not in wanted}
+    rivals = suffixed_files(dataset.pairs[0].name, unused)
+    if rivals and all(_is_the_mask(path, dataset, pair) for pair, path in sample):
+        raise SodError(
+            f"the files in {folder} that are named as the masks of {dataset.name} are those masks; "
+            f"give the maps, such as {some_of(rivals, 2)}, a folder of their own"
+        )
+    may_be_floats = all(path.suffix.lower() in _MAY_HOLD_FLOATS for _, path in sample)
+    if may_be_floats and all(_is_too_faint(read_map(path)) for _, path in sample):
+        raise SodError(
+            f"the maps in {folder} fill too little of 0..1 to be scored in 8 bits; "
+            "divide each by its largest value"
+        )
+
+
+def entries_of(paths: Sequence[Path]) -> Iterator[Entry]:
+    """The files, or their maps if they are 0 and 1. One such file alone may be a faint map."""
+    if max(read_map(path).max() for path in _a_few(paths)) != 1:
+        return iter(paths)
+    return (x * np.uint8(255) if x.max() == 1 else x for x in map(read_map, paths))
+
+
+def _a_few[T](items: Sequence[T]) -> Sequence[T]:
+    return items[:: max(len(items) // 3, 1)][:3]
+
+
+def _is_too_faint(levels: np.ndarray) -> bool:
+    return bool(levels.max() < _FEWEST_LEVELS and levels.max() != 1)
+
+
+def _is_the_mask(path: Path, dataset: Dataset, pair: Pair) -> bool:
+    return np.array_equal(read_map(path) > THRESHOLD, dataset.read_mask(pair).foreground)
+
+
+def _is_the_photo(path: Path, dataset: Dataset, pair: Pair) -> bool:
+    """A grey photo reads as a map would, so only its pixels give it away."""
+
+    def is_close(other: np.ndarray) -> bool:
+        return bool(np.abs(small - resize_map(other, (32, 32))).mean() < 2)
+
+    small = resize_map(read_map(path), (32, 32)).astype(int)
+    photo = flatten(read_photo(pair.require_photo())).convert("L")
+    # A white object on black is its own mask.
+    return is_close(np.asarray(photo)) and not is_close(dataset.read_mask(pair).values)
