@@ -100,6 +100,30 @@ def test_outputs_never_become_inputs_and_inputs_are_never_replaced():
     assert "replace the inputs" in predict("in", "--out=in", "--overwrite", code=1)
 
 
+def test_a_shells_star_may_match_earlier_outputs():
+    write_photos(2)
+    for _ in range(2):
+        output = predict(*Path("in").iterdir(), "--out=in")
+    assert "passing over 2 earlier" in output
+    assert written("in") == ["0.jpg", "0.png", "1.jpg", "1.png"]
+
+
+def test_an_output_whose_name_is_no_longer_used_is_named():
+    write_photos(2)
+    assert "earlier run" not in predict("in", "--out=out") + predict("in", "--out=out")
+    save(PHOTO, "in/0.png")
+    assert f"longer names: {Path('out/0.png')}\n" in predict("in", "--out=out")
+
+
+def test_a_file_in_the_place_of_a_folder_stops_only_its_own_photos():
+    for name in ("a/0.jpg", "a/deeper/1.jpg", "b.jpg"):
+        save(PHOTO, f"in/{name}")
+    Path("out").mkdir()
+    Path("out/a").write_text("mine")
+    assert predict("in", "--out=out", code=1).count("has the name of its folder") == 2
+    assert Path("out/b.png").exists()
+
+
 def test_no_output_replaces_an_input_even_with_overwrite(trained_run):
     folder, other = write_dataset("set"), write_dataset("other")
     (folder / "test.txt").write_text("0\n1\n")

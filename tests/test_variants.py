@@ -286,6 +286,7 @@ def test_init_keeps_the_tensors_that_fit_and_lists_the_rest():
         ("import absent", "line 1: ModuleNotFoundError"),
         ("def loss(:", "SyntaxError"),
         ("network = lambda model: None", "must be a Flax module"),
+        ("from flax.linen import PReLU as network", "as PReLU() is"),
         ("loss = objective = sum", "not both"),
         ("loss = lambda logits, masks: logits", "returns a scalar"),
         ("objective = lambda output, batch: output.sum()", "a dict of scalars"),

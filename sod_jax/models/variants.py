@@ -52,6 +52,9 @@ class Variant:
         """Its network, or else the config's."""
         if self.network is None:
             return Refiner() if model.task == "edges" else build_network(model)
+        if nn.Module in getattr(self.network, "__mro__", ()):
+            name = self.network.__name__
+            raise SodError(f"a variant's network must be an instance, as {name}() is, not a class")
         network = self.network if isinstance(self.network, nn.Module) else self.network(model)
         if not isinstance(network, nn.Module):
             raise SodError(

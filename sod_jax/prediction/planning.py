@@ -86,19 +86,41 @@ def _in_folder(inputs: Sequence[Path], sources: Names, jobs: dict[Path, Job], ou
         outputs = {absolute(out / name) for name in name_outputs(sources, suffixes).values()}
         outputs -= set(map(absolute, inputs))
         sources = {x: name for x, name in sources.items() if absolute(x) not in outputs}
-    return {source: out / name for source, name in name_outputs(sources, suffixes).items()}
+    paths = {source: out / name for source, name in name_outputs(sources, suffixes).items()}
+    _name_leftovers({out / name.with_suffix(suffixes[x]) for x, name in sources.items()}, paths)
+    return paths
+
+
+def _name_leftovers(plain_paths: set[Path], outputs: Names) -> None:
+    """Once two inputs share a name, the output that had it could be taken for either's."""
+    unused = plain_paths - {*outputs, *outputs.values()}
+    if leftovers := sorted(filter(claims_a_stamp, unused)):
+        logger.warning(
+            "left from an earlier run, since some inputs now need longer names: %s",
+            some_of(leftovers),
+        )
 
 
 def _gather(inputs: Sequence[Path], out: Path) -> Names:
     """Each input file, with its path below the argument that named it."""
     sources: dict[Path, tuple[Path, Path]] = {}
-    for given in inputs:
+    for given in _without_earlier_outputs(inputs, out):
         if given.is_dir():
             for path in _sources_in(given, out):
                 sources.setdefault(absolute(path), (path, path.relative_to(given)))
         elif len(inputs) == 1 or not is_clutter(given.name):  # a shell's * matches Thumbs.db
             sources.setdefault(absolute(given), (given, Path(given.name)))
     return dict(sources.values())
+
+
+def _without_earlier_outputs(inputs: Sequence[Path], out: Path) -> Sequence[Path]:
+    """A shell's * also matches what the last run wrote beside the photos."""
+    folder = absolute(out)
+    earlier = {x for x in inputs if absolute(x).parent == folder and claims_a_stamp(x)}
+    fresh = [x for x in inputs if x not in earlier]
+    if earlier and fresh:
+        logger.info("passing over %d earlier output(s) in %s", len(earlier), out)
+    return fresh or inputs
 
 
 def _sources_in(folder: Path, out: Path) -> list[Path]:

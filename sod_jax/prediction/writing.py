@@ -98,7 +98,11 @@ class Writer:
         except SodError as error:
             logger.error("%s: %s", job.source, error)
             return False
-        deliver(job.output, content)
+        try:
+            deliver(job.output, content)
+        except (FileExistsError, NotADirectoryError):
+            logger.error("cannot write %s: a file has the name of its folder", job.output)
+            return False
         return True
 
     def _name_empty(self, name: object) -> None:
