@@ -57,9 +57,7 @@ class Conv(nn.Module):
     def _convolve(self, x: Array, filters: Array | None = None) -> Array:
         steps: Any = {"stride": self.stride, "dilation": self.dilation}
         if self.has_variable("params", "filters_gpu"):
-            return ops.convolve(
-                x, self.get_variable("params", "filters_gpu"), layout="OHWI", **steps
-            )
+            return ops.convolve_on_gpu(x, self.get_variable("params", "filters_gpu"), **steps)
         if self.has_variable("params", "filters_cpu"):
             laid_out: Any = (
                 self.get_variable("params", name) for name in ("filters_cpu", "spectrum")

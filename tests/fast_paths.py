@@ -12,6 +12,7 @@ from gcpa_jax import ConvBN, ops
 from gcpa_jax.blocks import interweave
 from gcpa_jax.layers import Dense
 from gcpa_jax.ops.attention import attend_fused
+from gcpa_jax.ops.gpu_kernels import in_blocks
 
 
 def convolve(x, filters, stride=1):
@@ -43,6 +44,10 @@ def plain_conv_bn(x, filters, scale, bias, stride=1, relu=True):
 
 def resize(x, height, width):
     return jax.image.resize(x, (len(x), height, width, x.shape[3]), "bilinear")
+
+
+def as_folded(function):
+    return lambda x, filters: function(x, filters.transpose(3, 0, 1, 2).astype(x.dtype))
 
 
 def on_each_third(attend):
@@ -90,9 +95,14 @@ FAST_PATHS = {
     },
     "convolution": (ops.convolve, convolve, [(2, 9, 8, 16), (3, 3, 16, 8)]),
     "cuDNN's filter layout": (
-        lambda x, filters: ops.convolve(x, filters.transpose(3, 0, 1, 2), layout="OHWI"),
+        as_folded(ops.convolve_on_gpu),
         convolve,
         [(2, 9, 8, 16), (3, 3, 16, 8)],
+    ),
+    "a stem in blocks": (
+        as_folded(in_blocks),
+        partial(convolve, stride=2),
+        [(2, 12, 10, 3), (7, 7, 3, 8)],
     ),
     "batch norm": (conv_bn, plain_conv_bn, [(2, 9, 8, 16), (3, 3, 16, 8), (8,), (8,)]),
     "batch norm from the input's covariance": (

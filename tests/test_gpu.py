@@ -50,8 +50,10 @@ def test_a_fast_path_equals_its_plain_function(name):
 
 def test_float32_maps_equal_the_cpus_and_bfloat16_maps_are_close():
     reference = on_the_cpu("predict", EXAMPLES, "--out=cpu")
-    for precision in ("float32", "bfloat16"):
-        sod("predict", EXAMPLES, "--out", precision, "--precision", precision, "--batch-size=2")
+    for precision, batch in (("float32", 1), ("bfloat16", 2)):
+        sod(
+            "predict", EXAMPLES, "--out", precision, "--precision", precision, "--batch-size", batch
+        )
     finish(reference)
     exact, narrow = (level_differences("cpu", x) for x in ("float32", "bfloat16"))
     print(f"float32: {exact.mean()}, {exact.max()}; bfloat16: {narrow.mean()}, {narrow.max()}")
@@ -63,14 +65,14 @@ def test_float32_maps_equal_the_cpus_and_bfloat16_maps_are_close():
 def test_cutouts_equal_the_cpus():
     arguments = ("predict", EXAMPLES, "--background=white", "--precision=float32")
     reference = on_the_cpu(*arguments, "--out=cpu")
-    sod(*arguments, "--out=gpu")
+    sod(*arguments, "--out=gpu", "--batch-size=1")  # the network is then compiled only once
     finish(reference)
     assert level_differences("cpu", "gpu").mean() < 0.1
 
 
 def test_hpca_equals_the_cpus():
     reference = on_the_cpu("predict", EXAMPLES, "--model=hpca-refined", "--out=cpu")
-    sod("predict", EXAMPLES, "--model=hpca-refined", "--out=gpu")
+    sod("predict", EXAMPLES, "--model=hpca-refined", "--out=gpu", "--batch-size=2")
     finish(reference)
     # Sums in another order move a few pixels to another superpixel.
     assert level_differences("cpu", "gpu").mean() < 1

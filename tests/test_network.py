@@ -227,3 +227,15 @@ def test_a_folded_wide_convolution_uses_its_spectrum_and_gives_the_same(width):
     folded = fold(variables, platform="cpu")
     assert "winograd" in str(jax.make_jaxpr(layer.apply)(folded, x))
     np.testing.assert_allclose(layer.apply(folded, x), layer.apply(variables, x), atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("shape", "stride"), [((2, 8, 6, 3), 2), ((2, 8, 7, 3), 2), ((1, 8, 6, 4), 1)]
+)
+def test_the_gpus_choice_of_kernel_changes_no_result(shape, stride):
+    random = np.random.default_rng(0)
+    x, filters = (  # small whole numbers, whose sums bfloat16 holds exactly
+        jnp.asarray(random.integers(-1, 2, x), jnp.bfloat16) for x in (shape, (4, 7, 7, shape[3]))
+    )
+    fast = jax.jit(ops.convolve_on_gpu, static_argnames="stride")(x, filters, stride=stride)
+    np.testing.assert_array_equal(fast, ops.convolve(x, filters, stride=stride, layout="OHWI"))

@@ -1,4 +1,4 @@
-"""Convolutions: the plain one, and its fast paths on a CPU."""
+"""Convolutions: the plain one, and the choice among its fast paths."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -17,6 +17,7 @@ from gcpa_jax.ops.cpu_kernels import (
     tap_by_tap,
 )
 from gcpa_jax.ops.devices import computed_once, trains_on_cpu
+from gcpa_jax.ops.gpu_kernels import in_blocks
 from gcpa_jax.ops.winograd import filter_gradient, to_spectrum, winograd
 
 
@@ -58,6 +59,16 @@ def _keep_the_gradients_order(dtype: DTypeLike, primals: Any, tangents: Any) -> 
     """
     flat = lax.optimization_barrier(tangents[0].astype(dtype).ravel())
     return _narrow(primals[0], dtype), flat.reshape(primals[0].shape)
+
+
+def convolve_on_gpu(x: Array, filters: Array, *, stride: int = 1, dilation: int = 1) -> Array:
+    """`convolve` for inference, with filters (O, H, W, I), by the kernel that suits them."""
+    _, height, width, channels = x.shape
+    is_stem = filters.shape[1:] == (7, 7, channels) and channels <= 4
+    halves_evenly = (stride, dilation) == (2, 1) and height % 2 == width % 2 == 0
+    if is_stem and halves_evenly and x.dtype == filters.dtype == jnp.bfloat16:
+        return in_blocks(x, filters)
+    return convolve(x, filters, stride=stride, dilation=dilation, layout="OHWI")
 
 
 def convolve_on_cpu(
