@@ -16,7 +16,7 @@ import sod_jax
 from sod_jax.imaging.high_range import HLG, PQ, to_high_range
 from sod_jax.imaging.reading import read_photo
 from sod_jax.outputs.pictures import for_gif
-from tests.helpers import save
+from tests.helpers import save, sod
 from tests.test_images import PHOTO
 
 SRGB = ImageCms.createProfile("sRGB")
@@ -52,6 +52,7 @@ def test_a_png_keeps_the_gamut_that_it_names(one):
     for usual in (
         {"gAMA": numbers(45455), "cHRM": numbers(*SRGB_POINTS)},
         {"gAMA": numbers(100000), "sRGB": b"\0"},
+        {"cHRM": numbers(*[30000] * 8)},
         {"gAMA": numbers(0), "cHRM": numbers(*[0] * 8)},
     ):
         assert "icc_profile" not in read_photo(png_with(values, **usual)).info
@@ -103,6 +104,28 @@ def test_a_gif_is_converted_since_it_holds_no_profile(mode):
     picture = Image.new(mode, (8, 8), (55, 55, 55))
     picture.info["icc_profile"] = cms_profile("linearrgb")
     assert_allclose(for_gif(picture).convert("RGB"), 128, atol=1)
+
+
+@pytest.mark.parametrize("options", [["--format=cutout"], ["--background=128,128,128"]])
+@pytest.mark.parametrize("suffix", ["png", "webp", "gif"])
+def test_a_grey_photo_stays_as_bright_in_any_output(options, suffix):
+    save(np.full((40, 40), 55, np.uint8), "a.png", icc_profile=cms_profile("gray", gamma=1.0))
+    sod("predict", "a.png", "--model=center", "--quality=plain", f"--out=b.{suffix}", *options)
+    with Image.open(f"b.{suffix}") as image:
+        if profile := image.info.get("icc_profile"):
+            grey = image.convert("L")
+            image = ImageCms.profileToProfile(grey, io.BytesIO(profile), SRGB, outputMode="RGB")
+        assert_allclose(image.convert("RGB").getpixel((20, 20)), 128, atol=2)
+
+
+def test_an_animation_is_converted_for_a_video():
+    av = pytest.importorskip("av")
+    first, second = (Image.new("RGB", (64, 64), (x, x, x)) for x in (55, 56))
+    save(first, "a.png", append_images=[second], duration=100, icc_profile=cms_profile("linearrgb"))
+    options = ("--model=center", "--quality=plain", "--background=128,128,128")
+    sod("predict", "a.png", "--out=b.mp4", *options)
+    with av.open("b.mp4") as video:
+        assert_allclose(next(video.decode()).to_ndarray(format="rgb24"), 128, atol=4)
 
 
 def test_a_cutout_holds_no_exif_data():

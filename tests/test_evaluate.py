@@ -20,6 +20,7 @@ from sod_jax.data import dataset
 from sod_jax.evaluation import scoring
 from sod_jax.evaluation.counting import count_pair
 from sod_jax.evaluation.results import differences
+from sod_jax.imaging.maps import read_map
 from tests.helpers import SHARED, pixels, save, sod, write_dataset
 from tests.test_images import PHOTO, as_stored, exif
 from tests.test_masks import CLEAN
@@ -300,6 +301,12 @@ SAME_MAPS = {
     "a transparent border": lambda x, stem: save(
         np.dstack([x, np.pad(np.full_like(x[2:, 2:], 255), 1)]), f"{stem}.png"
     ),
+    "RGB with transparent black": lambda x, stem: save(
+        np.dstack([x] * 3), f"{stem}.png", transparency=(0, 0, 0)
+    ),
+    "16-bit with transparent black": lambda x, stem: save(
+        x * np.uint16(257), f"{stem}.png", transparency=0
+    ),
     "a grey cut-out": lambda x, stem: save(np.dstack([x[::-1], x]), f"{stem}.png"),
     "red": lambda x, stem: save(np.dstack([x, 0 * x, 0 * x]), f"{stem}.png"),
 }
@@ -328,6 +335,23 @@ def test_one_faint_map_among_others_stays_faint():
     write_maps(lambda x, stem: save(x // 255 if stem == "maps/0" else x, f"{stem}.png"))
     [result] = sod_jax.evaluate(data="set", maps="maps", metrics="sad")
     missed = (pixels("set/masks/0.png") > 0).sum() * 254 / 255
+    assert result.scores["sad"] == pytest.approx(missed / 1000 / 4)
+
+
+def test_padding_is_told_from_a_grey_subject_that_fills_its_frame():
+    alpha = np.pad(np.full((96, 90), 255, np.uint8), ((0, 0), (0, 10)))
+    grey_map = cv2.resize(soft(CLEAN), (100, 96)) & alpha
+    grey_photo = np.asarray(PHOTO.convert("L").resize((100, 96)))
+    assert np.array_equal(read_map(np.dstack([grey_map, alpha])), grey_map)
+    assert np.array_equal(read_map(np.dstack([grey_photo, alpha])), alpha)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_empty_maps_do_not_decide_how_the_others_are_read(dtype):
+    write_dataset("set")
+    write_maps(lambda x, stem: np.save(f"{stem}.npy", dtype((x > 0) * (stem == "maps/3"))))
+    [result] = sod_jax.evaluate(data="set", maps="maps", metrics="sad")
+    missed = sum((pixels(f"set/masks/{x}.png") > 0).sum() for x in range(3))
     assert result.scores["sad"] == pytest.approx(missed / 1000 / 4)
 
 

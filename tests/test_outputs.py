@@ -106,6 +106,10 @@ def test_a_shells_star_may_match_earlier_outputs():
         output = predict(*Path("in").iterdir(), "--out=in")
     assert "passing over 2 earlier" in output
     assert written("in") == ["0.jpg", "0.png", "1.jpg", "1.png"]
+    assert "wrote 2 " in predict("in/0.png", "in/1.jpg", "--out=in", "--file-type=webp")
+    retouched = retouch("in/0.png")
+    predict("in/0.jpg", "in/0.png", "--out=in", "--overwrite")
+    assert Path("in/0.png").read_bytes() == retouched
 
 
 def test_an_output_whose_name_is_no_longer_used_is_named():

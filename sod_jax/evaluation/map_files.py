@@ -16,6 +16,7 @@ from sod_jax.levels import THRESHOLD
 
 _MAY_HOLD_FLOATS = (".npy", ".tif", ".tiff")
 _FEWEST_LEVELS = 16
+_UNTIL_SURE = 50  # files, since many maps may be empty; the first ordinary one ends the search
 
 
 def require_maps(folder: Path, paths: Index, dataset: Dataset) -> None:
@@ -31,8 +32,7 @@ def require_maps(folder: Path, paths: Index, dataset: Dataset) -> None:
             f"the files in {folder} that are named as the masks of {dataset.name} are those masks; "
             f"give the maps, such as {some_of(rivals, 2)}, a folder of their own"
         )
-    may_be_floats = all(path.suffix.lower() in _MAY_HOLD_FLOATS for _, path in sample)
-    if may_be_floats and all(_is_too_faint(read_map(path)) for _, path in sample):
+    if all(_is_too_faint(paths[pair.name]) for pair in _a_few(dataset.pairs, _UNTIL_SURE)):
         raise SodError(
             f"the maps in {folder} fill too little of 0..1 to be scored in 8 bits; "
             "divide each by its largest value"
@@ -41,17 +41,20 @@ def require_maps(folder: Path, paths: Index, dataset: Dataset) -> None:
 
 def entries_of(paths: Sequence[Path]) -> Iterator[Entry]:
     """The files, or their maps if they are 0 and 1. One such file alone may be a faint map."""
-    if max(read_map(path).max() for path in _a_few(paths)) != 1:
+    if any(read_map(path).max() > 1 for path in _a_few(paths, _UNTIL_SURE)):
         return iter(paths)
     return (x * np.uint8(255) if x.max() == 1 else x for x in map(read_map, paths))
 
 
-def _a_few[T](items: Sequence[T]) -> Sequence[T]:
-    return items[:: max(len(items) // 3, 1)][:3]
+def _a_few[T](items: Sequence[T], count: int = 3) -> Sequence[T]:
+    return items[:: max(len(items) // count, 1)][:count]
 
 
-def _is_too_faint(levels: np.ndarray) -> bool:
-    return bool(levels.max() < _FEWEST_LEVELS and levels.max() != 1)
+def _is_too_faint(path: Path) -> bool:
+    if path.suffix.lower() not in _MAY_HOLD_FLOATS:
+        return False
+    peak = read_map(path).max()
+    return bool(peak < _FEWEST_LEVELS and peak != 1)
 
 
 def _is_the_mask(path: Path, dataset: Dataset, pair: Pair) -> bool:

@@ -47,10 +47,13 @@ def profile_of(image: Image.Image) -> bytes | None:
         return image.info.get("icc_profile")
     if not (description := _describe_space(image)):
         return None
-    from imagecodecs import cms_profile
+    from imagecodecs import CmsError, cms_profile
 
     name, options = description
-    return cms_profile(name, **options)
+    try:
+        return cms_profile(name, **options)
+    except CmsError:  # viewers ignore primaries that span no space too
+        return None
 
 
 def _describe_space(image: Image.Image) -> tuple[Any, dict[str, Any]] | None:
@@ -81,13 +84,32 @@ def _exif_names_adobe_rgb(image: Image.Image) -> bool:
 
 
 def convert_colours(image: Image.Image, source: bytes | None, target: bytes | None) -> Image.Image:
-    """An RGB or RGBA image in another profile; None is sRGB."""
+    """An image as RGB or RGBA in another profile; None is sRGB."""
     if source == target:
         return image
     from PIL import ImageCms
 
     old, new = (BytesIO(x) if x else ImageCms.createProfile("sRGB") for x in (source, target))
     try:
-        return ImageCms.profileToProfile(image, old, new) or image
+        mode = "RGBA" if image.mode == "RGBA" else "RGB"
+        return ImageCms.profileToProfile(image, old, new, outputMode=mode) or image
     except ImageCms.PyCMSError:  # viewers ignore a damaged profile too
         return image
+
+
+def without_profile(image: Image.Image) -> Image.Image:
+    """The same colours in sRGB, for an output that cannot hold the image's profile."""
+    if not (profile := image.info.get("icc_profile")):
+        return image
+    if image.mode == "LA":  # which ImageCms does not take
+        plain = convert_colours(image.getchannel("L"), profile, None).convert("RGBA")
+        plain.putalpha(image.getchannel("A"))
+    else:
+        plain = convert_colours(image, profile, None).copy()
+    plain.info = {key: value for key, value in image.info.items() if key != "icc_profile"}
+    return plain
+
+
+def fit_for_rgb(image: Image.Image) -> Image.Image:
+    """The image, converted if it has a grey profile, which no RGB picture can take."""
+    return image if image.mode.startswith("RGB") else without_profile(image)

@@ -63,9 +63,7 @@ def open_deep_png(
         file.seek(0)
         return png_decode(file.read())
 
-    # Its decoder turns a transparent colour into alpha.
-    info = {key: value for key, value in image.info.items() if key != "transparency"}
-    return DeepImage(image.size, read, orientation(image), "PNG", info)
+    return DeepImage(image.size, read, orientation(image), "PNG", image.info)
 
 
 def to_8_bit(values: np.ndarray, scales: Sequence[int] | None = None) -> np.ndarray:

@@ -19,9 +19,10 @@ def read_map(source: Source) -> np.ndarray:
         image = upright(opened, MAP_SCALES)
         if has_deep_values(image):
             return _from_deep(np.asarray(image))
-        # A grey file can only name a level as transparent, and no cut-out is saved so.
-        has_alpha = image.has_transparency_data and image.mode != "L"
-        if has_alpha and _is_a_cutout(rgba := np.asarray(image.convert("RGBA"))):
+        has_key = "transparency" in opened.info
+        if image.has_transparency_data and _is_a_cutout(
+            rgba := np.asarray(image.convert("RGBA")), has_key
+        ):
             return np.ascontiguousarray(rgba[..., 3])
         if image.mode == "L":
             return np.asarray(image)
@@ -37,12 +38,17 @@ def read_map(source: Source) -> np.ndarray:
         return shades
 
 
-def _is_a_cutout(rgba: np.ndarray) -> bool:
-    """A grey map may have transparent corners or edges, from turning or padding it."""
+def _is_a_cutout(rgba: np.ndarray, has_key: bool) -> bool:
+    """A grey map may name one level as transparent, or have a clear border from being padded."""
     if not has_telling_alpha(rgba):
         return False
-    colours, is_opaque = rgba[..., :3], rgba[..., 3] >= 255 - NOISE
-    return not (is_opaque.mean() > 0.9 and is_grey(colours) and np.ptp(colours[is_opaque]) > NOISE)
+    alpha = rgba[..., 3]
+    opaque = rgba[alpha >= 255 - NOISE][None, :, :3]
+    if not (opaque.size and is_grey(opaque) and np.ptp(opaque) > NOISE):
+        return True
+    share, has_black_ground = opaque.shape[1] / alpha.size, (opaque < NOISE // 4).mean() > 0.2
+    is_keyed = has_key and np.isin(alpha, (0, 255)).all()
+    return not (is_keyed or share > 0.97 or (share > 0.5 and has_black_ground))
 
 
 def _from_deep(values: np.ndarray) -> np.ndarray:

@@ -159,6 +159,7 @@ def upright(image: Image.Image | DeepImage, scales: Sequence[int] | None = None)
     if isinstance(image, DeepImage):
         decoded = turn(image.to_pillow(scales), image.orientation)
         decoded.info |= image.info
+        decoded.info.pop("transparency", None)  # the decoder has made it an alpha channel
         return decoded
     image.load()  # first, because loading turns a TIFF and clears its tag
     return turn(image, orientation_of(image))

@@ -6,7 +6,7 @@ from typing import Any
 from PIL import ExifTags, Image
 
 from sod_jax.errors import SodError
-from sod_jax.imaging.colour_spaces import convert_colours
+from sod_jax.imaging.colour_spaces import fit_for_rgb, without_profile
 from sod_jax.outputs.file_types import FileType
 from sod_jax.outputs.stamps import Stamp, blank_seal, save_png, sealed
 
@@ -20,6 +20,7 @@ def encode_picture(image: Image.Image, file_type: FileType, stamp: Stamp, *, exa
     if file_type.name == "png":
         save_png(file, image, stamp)
         return file.getvalue()
+    image = fit_for_rgb(image) if file_type.name == "webp" else image
     options = pillow_options(image, file_type, stamp, exact=exact)
     (for_gif(image) if file_type.name == "gif" else image).save(file, file_type.name, **options)
     return sealed(file.getvalue())
@@ -57,8 +58,7 @@ def pillow_options(
 
 def for_gif(image: Image.Image) -> Image.Image:
     """In sRGB, with GIF's one bit of alpha set at a half. Pillow would keep every faint pixel."""
-    if image.mode.startswith("RGB"):
-        image = convert_colours(image, image.info.get("icc_profile"), None)
+    image = without_profile(image)
     if not image.has_transparency_data:
         return image
     paletted = image.convert("RGB").quantize(255, Image.Quantize.FASTOCTREE)

@@ -8,6 +8,7 @@ from typing import Any
 from PIL import Image
 
 from sod_jax.errors import SodError, require
+from sod_jax.imaging.colour_spaces import without_profile
 from sod_jax.imaging.high_range import HLG, PQ, to_high_range
 from sod_jax.imaging.reading import Record
 from sod_jax.models.predictor import Predictor
@@ -44,6 +45,8 @@ def write_clip(model: Predictor, job: Job, style: Style, stamp: Stamp) -> int:
             elif job.file_type.is_video:
                 from sod_jax.video.encoding import write_video
 
+                if job.kind == "animation":  # a video holds no profile
+                    frames = (replace(x, image=without_profile(x.image)) for x in frames)
                 write_video(job.output, clip, frames, job.file_type, stamp)
             else:
                 content = encode_animation(clip, frames, job.file_type, stamp, exact=style.is_exact)

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -13,7 +14,7 @@ from sod_jax.imaging.finding import UNREAD_SUFFIXES, find_images, has_image_head
 from sod_jax.imaging.reading import Record
 from sod_jax.outputs.file_types import PNG, FileType, require_alpha
 from sod_jax.outputs.guard import Guard, Verdict
-from sod_jax.outputs.stamps import Stamp, claims_a_stamp
+from sod_jax.outputs.stamps import Stamp, claims_a_stamp, read_stamp
 from sod_jax.prediction.destinations import STREAM, Destination
 from sod_jax.prediction.naming import Names, absolute, name_outputs
 from sod_jax.video.clips import VIDEO_SUFFIXES, Kind, kind_of
@@ -115,8 +116,9 @@ def _gather(inputs: Sequence[Path], out: Path) -> Names:
 
 def _without_earlier_outputs(inputs: Sequence[Path], out: Path) -> Sequence[Path]:
     """A shell's * also matches what the last run wrote beside the photos."""
-    folder = absolute(out)
-    earlier = {x for x in inputs if absolute(x).parent == folder and claims_a_stamp(x)}
+    folder, stems = absolute(out), Counter(stem for x in inputs for stem in {x.stem, x.name})
+    beside_a_namesake = (x for x in inputs if stems[x.stem] > 1 and absolute(x).parent == folder)
+    earlier = set(filter(read_stamp, beside_a_namesake))
     fresh = [x for x in inputs if x not in earlier]
     if earlier and fresh:
         logger.info("passing over %d earlier output(s) in %s", len(earlier), out)

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageColor, ImageOps
 
 from sod_jax.errors import SodError
-from sod_jax.imaging.colour_spaces import convert_colours
+from sod_jax.imaging.colour_spaces import convert_colours, fit_for_rgb
 from sod_jax.imaging.reading import read_photo
 from sod_jax.imaging.resizing import flatten, scaled, shrink
 
@@ -104,5 +104,5 @@ def open_background(value: Any) -> Background | None:
             f"the background {str(value)!r} is not a colour such as white or '#00b140', "
             "the word blur, or an image file"
         )
-    picture = read_photo(value)
+    picture = fit_for_rgb(read_photo(value))
     return Picture(flatten(picture), rgb_profile(picture))

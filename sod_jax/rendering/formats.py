@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageChops
 
+from sod_jax.imaging.colour_spaces import fit_for_rgb
 from sod_jax.imaging.resizing import flatten
 from sod_jax.levels import INVISIBLE
 from sod_jax.matting.backdrop import clear_backdrop
@@ -42,6 +43,8 @@ def render(
     if threshold := style.threshold or (style.format == "mask" and 0.5):
         alpha = alpha.point(lambda level: 255 * (level >= 255 * threshold))
     box = subject_box(np.asarray(alpha)) if style.crop else None
+    if style.background or style.format == "overlay":
+        photo = fit_for_rgb(photo)
     output = _DRAW[style.format](photo, alpha, style)
     output.info["dpi"] = photo.info.get("dpi")
     return output.crop(box) if box else output
