@@ -29,7 +29,10 @@ class Config:
     stretch: float = 0.0  # the slope of a final sigmoid; 0 skips it
 
     def __post_init__(self) -> None:
-        if self.size % self.cells:
+        object.__setattr__(self, "layers", tuple(self.layers))  # `jit` must hash it
+        if not 0 < self.saturation <= 1:
+            raise ValueError(f"saturation is a quantile from 0 to 1, not {self.saturation}")
+        if self.cells < 1 or self.size % self.cells:
             raise ValueError(f"size ({self.size}) must be a multiple of cells ({self.cells})")
         if not self.layers or not set(self.layers) <= set(range(1, 9)):
             raise ValueError(f"layers must be numbers from 1 to 8, not {self.layers}")

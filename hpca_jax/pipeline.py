@@ -47,6 +47,8 @@ def saliency(images: Array, config: Config = PAPER) -> Array:
 @partial(jax.jit, static_argnames="config")
 def analyse(image: Array, config: Config = PAPER) -> Analysis:
     """Every intermediate result for one RGB image (H, W, 3) in 0..255."""
+    if image.ndim != 3 or image.shape[-1] != 3:
+        raise ValueError(f"an image must have shape (H, W, 3), not {image.shape}")
     luma, chroma = to_ycbcr(resize(image.astype(jnp.float32), config.size, config.size))
     layers = bit_layers(luma, config.layers)
     coloured = jax.vmap(transfer_colour, (0, None))(layers, chroma)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -16,11 +17,10 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.error import MarkedYAMLError
 
+from sod_jax.config_text import nested, parse_settings
 from sod_jax.data.dataset import DataOptions
-from sod_jax.errors import SodError, first_line
+from sod_jax.errors import SodError
 from sod_jax.models.config import ModelConfig
 from sod_jax.models.inference import LARGEST_SIZE, SMALLEST_SIZE
 from sod_jax.settings import Section, describe
@@ -108,6 +108,8 @@ class Config(Section):
             raise ValueError(
                 "freeze_encoder computes features once, so it has no rotation and one scale"
             )
+        if max(self.model.std) < 1:
+            raise ValueError("model.mean and model.std are of RGB in 0..255; multiply them by 255")
         if (self.model.task == "edges") != (self.loss == "matting"):
             raise ValueError("the task edges and the loss matting go together")
         if self.model.task == "edges":
@@ -166,12 +168,9 @@ def load_config(source: str | PathLike[str], overrides: Iterable[str] = ()) -> C
         if not text.strip():  # as an unset shell variable leaves it
             raise SodError(f"--set takes KEY=VALUE, not {override!r}")
         # To YAML, a colour such as #ff0000 would be a comment.
-        value: Any = (
-            text if "#" in text and text.strip()[0] not in "'\"[{" else _parse(text, f"--set {key}")
-        )
-        for part in reversed(key.strip().split(".")):
-            value = {part: value}
-        values = _merge(values, value)
+        is_colour = "#" in text and text.strip()[0] not in "'\"[{"
+        value = text if is_colour else parse_settings(text, f"--set {key}", key.strip())
+        values = _merge(values, nested(key.strip(), value))
     try:
         return Config.model_validate(values)
     except ValidationError as error:
@@ -205,25 +204,16 @@ def _read(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
         raise SodError(
             f"config {path}: # starts a comment, so quote colours: foreground: '#ff0000'"
         )
-    values = _parse(text, f"config {path}")
-    if not isinstance(values, dict):
+    lines = parse_settings(text, f"config {path}")
+    if not isinstance(lines, dict):
         raise SodError(f"config {path} must hold 'key: value' lines")
-    if "epochs" in values and values.get("steps") is not None:
+    if "epochs" in lines and lines.get("steps") is not None:
         raise SodError(f"config {path} sets both epochs and steps; keep one")
+    values = reduce(_merge, (nested(str(key), x) for key, x in lines.items()), dict[str, Any]())
     base = {}
     if "extends" in values:
         base = _read(_locate(str(values.pop("extends")), path.parent), (*children, path.resolve()))
     return _merge(base, {"name": path.stem, **values})
-
-
-def _parse(text: str, origin: str) -> Any:
-    try:
-        return YAML(typ="safe", pure=True).load(text)
-    except MarkedYAMLError as error:
-        line = error.problem_mark.line + 1
-        raise SodError(f"{origin}, line {line}: {error.problem}") from error
-    except (YAMLError, ValueError) as error:
-        raise SodError(f"{origin}: {first_line(error)}") from error
 
 
 def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

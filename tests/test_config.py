@@ -37,6 +37,7 @@ def test_files_as_editors_save_them(encoding):
         ("foreground:\n  - red\n  - #00ff00\n", "quote colours"),
         ("model: {backbone: vgg}", "choose from .*swin-tiny"),
         ("unlabelled: photos", "need a teacher"),
+        ("model: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}", "by 255"),
         ("scales: []", "scales cannot be"),
     ],
 )
@@ -52,6 +53,21 @@ def test_numbers_in_any_notation(value, notation):
     assert (
         load_config("smoke", [f"optimizer.rate={notation.format(value)}"]).optimizer.rate == value
     )
+
+
+@pytest.mark.parametrize("text", ["1.10", "007", "2024_01", "1e3", "2027-01-09"])
+def test_names_and_paths_keep_their_spelling(text):
+    Path("a.yaml").write_text(f"name: {text}\ndata: [{text}, b]\nvalidation: {{data: {text}}}")
+    overrides = [f"name={text}", f"data=[{text}, b]", f"validation.data={text}"]
+    for config in (load_config("a.yaml"), load_config("smoke", overrides)):
+        assert (config.name, config.data, config.validation.data) == (text, (text, "b"), text)
+
+
+def test_dotted_keys_empty_sections_and_none():
+    lines = "optimizer.rate: 1e-4", "optimizer: {ema: 0.9}", "model:", "teacher: none"
+    Path("a.yaml").write_text("\n".join(("extends: fast", *lines)))
+    expected = ["name=a", "optimizer.rate=1e-4", "optimizer.ema=0.9", "pretrained=null"]
+    assert load_config("a.yaml", "pretrained=None") == load_config("fast", expected)
 
 
 def test_overrides():

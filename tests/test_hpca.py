@@ -229,3 +229,12 @@ def test_layers_picture():
     output = sod("layers", EXAMPLES / "astronaut.jpg", "--out", "layers.png")
     assert f"lowest: layer {hpca_jax.analyse(PHOTO).winner + 1}" in output
     assert pixels("layers.png").shape[1] > 9 * 160
+
+
+def test_mistakes_are_named():
+    assert hash(hpca_jax.Config(layers=[1, 2])) == hash(hpca_jax.Config(layers=(1, 2)))
+    for setting, value in (("cells", 0), ("saturation", 80)):
+        with pytest.raises(ValueError, match=setting):
+            hpca_jax.Config(**{setting: value})
+    with pytest.raises(ValueError, match="must have shape"):
+        hpca_jax.analyse(PHOTO[..., 0])

@@ -175,8 +175,9 @@ def test_a_score_on_the_training_set_takes_a_footnote(result):
     name = scored(result, "any").dataset
     trained_on = {"same": name, "among": f"other + {name}", "split": f"{name}/train"}
     results = [scored(result, model, provenance={"data": x}) for model, x in trained_on.items()]
+    results.append(scored(result, "tuned", provenance={"earlier_data": name, "data": "other"}))
     table = make_table(results, ["mae"])
-    assert [row.footnote for row in table.rows] == ["a", "a", ""]
+    assert [row.footnote for row in table.rows] == ["a", "a", "", "a"]
     assert table.footnotes == {"a": f"Trained on a set that is also named {name}."}
 
 

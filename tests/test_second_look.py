@@ -32,7 +32,7 @@ def gain_of(forward, mask_rows):
     photo, mask = np.zeros((2, 300, 400), np.uint8)
     photo[41:241, 151:222] = mask[mask_rows, 151:222] = 255
     pair = Pair("bar", save(photo, "bar.png"), save(mask, "mask.png"))
-    stages = Stages(forward, resize_and_squash, 1, 32, looks_again=True)
+    stages = Stages(forward, resize_and_squash, 1, 32, looks_again=False)
     return gain_on(pair, Dataset("bars", "bars", [pair]), Predictor("toy", stages, Inference()))
 
 
@@ -52,13 +52,18 @@ def test_validation_records_the_gain(trained_run):
     logged = [
         x["validation/second_look_gain"] for x in read_log(trained_run) if "validation/mae" in x
     ]
-    assert load_weights(trained_run).provenance["validation"]["second_look_gain"] == logged[-1] != 0
+    gains = [
+        load_weights(trained_run / f"checkpoints/{step}").provenance["second_look_gain"]
+        for step in (90, 120)
+    ]
+    assert gains == logged
+    assert all(gains)
 
 
 @pytest.mark.parametrize(("gain", "looks"), [(None, True), (-0.001, True), (-0.03, False)])
 def test_weights_that_validated_worse_with_it_take_none(trained_run, tmp_path, gain, looks):
     scores = {} if gain is None else {"second_look_gain": gain}
-    weights = replace(load_weights(trained_run), provenance={"validation": scores})
+    weights = replace(load_weights(trained_run), provenance=scores)
     (tmp_path / "mine.safetensors").write_bytes(encode_weights(weights))
     inference = sod_jax.load("mine.safetensors", quality="fine").inference
     assert (inference.second_look, inference.edges) == (looks, True)

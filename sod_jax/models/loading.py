@@ -171,6 +171,11 @@ def unfinished_at(provenance: dict[str, Any]) -> str | None:
     return f"step {step} of {steps}" if is_unfinished else None
 
 
+def trained_on(provenance: dict[str, Any]) -> str:
+    """The names of all sets that the weights have trained on, joined by " + "."""
+    return " + ".join(filter(None, (provenance.get("earlier_data"), provenance.get("data"))))
+
+
 def _read_weights(model: Location) -> "Weights":
     from sod_jax.models.state_dicts import read_authors_weights
     from sod_jax.models.weights import is_weights_file, read_weights

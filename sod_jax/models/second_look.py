@@ -19,7 +19,7 @@ LARGE_MARGIN, LARGE_WEIGHT = 0.08, 0.6  # a large one gains less, and only in a 
 _FEATHER = 0.08  # the share of a view's side over which its weight sets in
 _SMALLEST_SIDE = 48  # pixels
 
-GAIN = "second_look_gain"  # in S, among a run's validation scores
+GAIN = "second_look_gain"  # in S, at a run's last validation
 _NOISE = 0.005  # a smaller loss on a few pairs proves no harm
 
 
@@ -33,7 +33,7 @@ def is_harmed(provenance: dict[str, Any]) -> bool:
 
     A model that marks a part of an object takes that part for the whole when it sees it alone.
     """
-    return bool(provenance.get("validation", {}).get(GAIN, 0) < -_NOISE)
+    return bool(provenance.get(GAIN, 0) < -_NOISE)
 
 
 def plan_look(logits: np.ndarray, size: Size, *, only_if_small: bool = False) -> Look | None:

@@ -8,7 +8,7 @@ from string import ascii_lowercase
 from sod_jax.errors import SodError, some_of
 from sod_jax.evaluation.results import Result, differences
 from sod_jax.metrics.catalogue import METRICS
-from sod_jax.models.loading import unfinished_at
+from sod_jax.models.loading import trained_on, unfinished_at
 from sod_jax.reporting.published import published_scores
 
 GAIN, LOSS, TIE = "+", "-", "~"  # against the baseline, in view of the seeds' spread
@@ -150,8 +150,7 @@ def _caveats(result: Result) -> Iterator[str]:
     if step := unfinished_at(result.provenance):
         yield f"Scored at {step} of its training."
     # Weights keep only the names of their data.
-    trained_on = str(result.provenance.get("data"))
-    if f" + {result.dataset} + " in f" + {trained_on} + ":
+    if f" + {result.dataset} + " in f" + {trained_on(result.provenance)} + ":
         yield f"Trained on a set that is also named {result.dataset}."
 
 

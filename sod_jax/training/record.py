@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 
 from sod_jax.config import Config, dump_config
+from sod_jax.models.second_look import is_harmed
 from sod_jax.models.variants import Variant, variant_label
 from sod_jax.models.weights import Weights
 from sod_jax.outputs.stamps import digest, digest_file, holds_scores, write_json
@@ -43,6 +44,7 @@ def weights_template(
         "trained_by": f"sod-jax {__version__}",
         "config": config.name,
         "data": data.dataset.name,
+        **({"earlier_data": start.earlier_data} if start.earlier_data else {}),
         "training_pairs": len(data.examples),
         "validation_pairs": len(data.validation or ()),
         "validation_data": data.validation and data.validation.name,
@@ -93,6 +95,8 @@ def conclude(run: Path, weights: Weights, status: str) -> None:
         logger.info(
             "%s %s%s", run, status, f"; validation: {format_scores(scores)}" if scores else ""
         )
+        if is_harmed(weights.provenance):
+            logger.info("its cut-outs will take no second look, since that validated worse")
 
 
 def _without_folders(source: str | None) -> str | None:

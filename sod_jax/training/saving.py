@@ -21,6 +21,7 @@ from sod_jax.models.checkpoints import (
     steps_in,
     write_checkpoint,
 )
+from sod_jax.models.second_look import GAIN
 from sod_jax.models.variants import signed
 from sod_jax.models.weights import Weights
 from sod_jax.runtime import describe_hardware
@@ -44,6 +45,11 @@ class Saver:
     identity: dict[str, Any]
     progress: Progress
     began: float = field(default_factory=time.monotonic)
+    lasting: dict[str, float] = field(init=False)  # what holds until the next validation
+
+    def __post_init__(self) -> None:
+        latest = self.progress.latest
+        self.lasting = _lasting_in(latest.weights.provenance if latest else {})
 
     def save(self, state: TrainState, validate: Validate | None, signals: Sequence[int]) -> Weights:
         """Save the state, after validating it if asked. Every process must call."""
@@ -55,6 +61,7 @@ class Saver:
         seconds = self.progress.seconds + time.monotonic() - self.began
         provenance = {
             **self.template.provenance,
+            **self.lasting,
             "step": step,
             "training_seconds": round(seconds),
             "hardware": _with_this_hardware(self.progress.hardware),
@@ -82,7 +89,9 @@ class Saver:
         """The weights with their scores. They are saved as the best, if they are."""
         if not (scores := validate(weights, step, signals)):
             return weights
-        weights = replace(weights, provenance={**weights.provenance, "validation": scores})
+        self.lasting = _lasting_in(scores)
+        provenance = {**weights.provenance, **self.lasting, "validation": scores}
+        weights = replace(weights, provenance=provenance)
         is_better = (
             scores["s_measure"] > self.progress.best_score and step > self.progress.best_step
         )
@@ -99,6 +108,10 @@ class Saver:
         saved = steps_in(self.run / LATEST)
         kept = f"the last good checkpoint is {saved[0]}" if saved else "nothing was saved"
         return SodError(f"{subject} not finite at step {step}; {kept}. Try a lower optimizer.rate")
+
+
+def _lasting_in(values: dict[str, Any]) -> dict[str, float]:
+    return {GAIN: values[GAIN]} if GAIN in values else {}
 
 
 def _with_this_hardware(earlier: str | None) -> str:

@@ -1,7 +1,5 @@
 """Measuring whether a run's weights gain from the second look that cut-outs take."""
 
-from copy import copy
-
 import jax
 
 from sod_jax.data.dataset import Dataset, Pair
@@ -23,9 +21,9 @@ def pairs_to_try(dataset: Dataset) -> range:
 
 def gain_on(pair: Pair, dataset: Dataset, predictor: Predictor) -> float:
     """How much a second look raises the S-measure of one pair."""
-    twice = predictor.at("fine")
-    once = copy(twice)
-    once.stages = twice.stages._replace(looks_again=False)
+    once, twice = predictor.at("fine"), predictor.at("fine")
+    once.stages = predictor.stages._replace(looks_again=False)
+    twice.stages = predictor.stages._replace(looks_again=True)  # whatever was found before
     photo = read_photo(pair.require_photo())
     [answer] = predictor.answer(predictor.prepare(photo)[None])
     maps = [to_levels(model.sketch(photo, answer.output)) for model in (once, twice)]

@@ -12,7 +12,7 @@ from gcpa_jax.backbones.catalogue import BACKBONES
 from sod_jax.config import Config
 from sod_jax.errors import SodError, some_of
 from sod_jax.models.config import ModelConfig
-from sod_jax.models.loading import load_weights, needs_variant
+from sod_jax.models.loading import load_weights, needs_variant, trained_on
 from sod_jax.models.network import variable_shapes
 from sod_jax.models.state_dicts import read_pretrained
 from sod_jax.models.variants import Variant
@@ -27,6 +27,7 @@ class StartingPoint:
     given: dict[str, Any]  # the variables that are not drawn at random
     origin: dict[str, str | None]
     notes: list[str] = field(default_factory=list)  # what did not carry over from `init`
+    earlier_data: str = ""  # the names of the sets that `init` trained on
 
     def variables(self, seed: int) -> dict[str, Any]:
         """The given variables, and random ones for the rest."""
@@ -110,4 +111,5 @@ def _from_model(config: Config, init: str, variant: Variant) -> StartingPoint:
             )
         )
     ]
-    return StartingPoint(network, model, shapes, dict(unflatten_dict(kept)), {"init": init}, notes)
+    given, earlier_data = dict(unflatten_dict(kept)), trained_on(weights.provenance)
+    return StartingPoint(network, model, shapes, given, {"init": init}, notes, earlier_data)
