@@ -24,7 +24,7 @@ def mark_what_is_bright(_, pixels):
 
 def mark_its_upper_half(_, pixels):
     logits = mark_what_is_bright(_, pixels)
-    above = jnp.cumsum((logits > 0).sum(2), 1)
+    above = jnp.cumsum((logits > 0).sum(2), axis=1)
     return jnp.where((above <= above[:, -1:] / 2)[..., None], logits, -8)
 
 
