@@ -118,6 +118,15 @@ def test_a_grey_photo_stays_as_bright_in_any_output(options, suffix):
         assert_allclose(image.convert("RGB").getpixel((20, 20)), 128, atol=2)
 
 
+def test_a_grey_animation_stays_as_bright_in_webp():
+    first, second = (Image.new("L", (40, 40), level) for level in (55, 56))
+    linear = cms_profile("gray", gamma=1.0)
+    save(first, "a.png", append_images=[second], duration=100, icc_profile=linear)
+    sod("predict", "a.png", "--model=center", "--quality=plain", "--format=cutout", "--out=b.webp")
+    with Image.open("b.webp") as image:
+        assert_allclose(image.convert("RGB").getpixel((20, 20)), 128, atol=3)
+
+
 def test_an_animation_is_converted_for_a_video():
     av = pytest.importorskip("av")
     first, second = (Image.new("RGB", (64, 64), (x, x, x)) for x in (55, 56))

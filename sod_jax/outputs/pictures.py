@@ -20,9 +20,9 @@ def encode_picture(image: Image.Image, file_type: FileType, stamp: Stamp, *, exa
     if file_type.name == "png":
         save_png(file, image, stamp)
         return file.getvalue()
-    image = fit_for_rgb(image) if file_type.name == "webp" else image
+    image = fit_for(image, file_type)
     options = pillow_options(image, file_type, stamp, exact=exact)
-    (for_gif(image) if file_type.name == "gif" else image).save(file, file_type.name, **options)
+    image.save(file, file_type.name, **options)
     return sealed(file.getvalue())
 
 
@@ -54,6 +54,13 @@ def pillow_options(
         options["exif"][tags.ResolutionUnit] = 2
     options["icc_profile"] = profile if image.mode.startswith("RGB") else None  # it has no grey
     return options | {"lossless": exact, "quality": 25 if exact else QUALITY, "method": 2}
+
+
+def fit_for(image: Image.Image, file_type: FileType) -> Image.Image:
+    """The image, converted where the type cannot hold its profile or its alpha."""
+    if file_type.name == "gif":
+        return for_gif(image)
+    return fit_for_rgb(image) if file_type.name == "webp" else image
 
 
 def for_gif(image: Image.Image) -> Image.Image:

@@ -12,7 +12,7 @@ from PIL import Image
 from sod_jax.errors import SodError
 from sod_jax.imaging.reading import Record, open_image, read_photo
 from sod_jax.outputs.file_types import FileType
-from sod_jax.outputs.pictures import for_gif, pillow_options, require_fit
+from sod_jax.outputs.pictures import fit_for, pillow_options, require_fit
 from sod_jax.outputs.stamps import Stamp, sealed, sealed_png
 from sod_jax.video.clips import Clip, Frame, open_bytes
 
@@ -83,7 +83,7 @@ def encode_animation(
         if durations and durations[-1] <= _TOO_SHORT:
             durations[-1] += step * (end - start)
         else:
-            images.append(for_gif(frame.image) if file_type.name == "gif" else frame.image)
+            images.append(fit_for(frame.image, file_type))
             durations.append(step * (end - start))
     durations[-1] = max(durations[-1], _TOO_SHORT + step)
     if file_type.name != "gif":  # a GIF's first frame may have a mode of its own
