@@ -237,6 +237,7 @@ def test_impossible_requests_write_nothing(arguments, cause):
     assert [Path(name).read_bytes() for name in written(".")] == before
 
 
+@pytest.mark.slow
 def test_scores_record_the_quality_and_match_the_saved_maps():
     folder = write_dataset("set", 3)
     sod("predict", folder / "images", "--out=maps", "--model=hpca", "--quality=fine")

@@ -162,6 +162,7 @@ def test_an_unfinished_run_and_its_export_are_named_as_such(unfinished, trained_
         assert "unfinished" not in sod("export", model, f"{number}.safetensors")
 
 
+@pytest.mark.slow
 def test_a_run_with_no_checkpoint_starts_afresh_unless_it_finished_and_keeps_its_best(
     unfinished, trained_run
 ):

@@ -119,6 +119,7 @@ def test_broken_files_are_named_and_the_rest_are_done():
     assert written() == ["a.png", "c d é.png"]
 
 
+@pytest.mark.slow
 def test_several_devices_give_the_same_maps(trained_run):
     for index in range(5):
         save(draw_scene(index)[0], f"in/{index}.png")

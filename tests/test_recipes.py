@@ -201,6 +201,7 @@ def test_four_passes_of_two_equal_one_of_eight():
     assert_same_step(*(take_step(1, passes, freeze_batch_norm=True)[0] for passes in (1, 4)))
 
 
+@pytest.mark.slow
 def test_recomputing_convolves_again_and_changes_no_result():
     (stored, fewer), (recomputed, more) = take_step(1), take_step(1, recompute=True)
     assert more > 1.2 * fewer

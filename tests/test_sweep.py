@@ -105,6 +105,7 @@ def test_seeds_fold_a_failure_leaves_a_gap_and_a_rerun_does_only_what_is_missing
     assert commands.count("evaluate") == 2
 
 
+@pytest.mark.slow
 def test_each_task_of_a_job_array_does_one_run_and_the_same_command_collects(commands, monkeypatch):
     for task in (1, 2):
         monkeypatch.setenv("SLURM_ARRAY_TASK_ID", str(task))
