@@ -98,10 +98,18 @@ def make_train_step(
 
 def replicate(state: TrainState) -> TrainState:
     """Place a state as the step returns it, so that the first step compiles for all the others."""
-    mesh = Mesh(np.array(jax.local_devices()), (REPLICAS,))
-    placed = jax.device_put(state, NamedSharding(mesh, PartitionSpec()), may_alias=False)
+    placed = jax.device_put(state, _on_local_devices(), may_alias=False)
     # A CPU borrows NumPy's memory even when told not to, and a step cannot update that in place.
     return jax.device_put(placed, may_alias=False) if jax.default_backend() == "cpu" else placed
+
+
+def distribute(examples: Examples) -> Examples:
+    """Send each device its examples. Done ahead of their step, the copy overlaps earlier steps."""
+    return jax.device_put(examples, _on_local_devices(REPLICAS))
+
+
+def _on_local_devices(*axes: str) -> NamedSharding:
+    return NamedSharding(Mesh(np.array(jax.local_devices()), (REPLICAS,)), PartitionSpec(*axes))
 
 
 def update_average(average: Any, latest: Any, decay: float, count: Array) -> Any:

@@ -10,7 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from gcpa_jax.step import Examples
+from gcpa_jax.step import Examples, distribute
 from sod_jax.config import Config
 from sod_jax.data.dataset import Dataset, concatenate
 from sod_jax.data.opening import open_dataset, open_validation_split
@@ -72,14 +72,14 @@ class TrainingData:
 def batches(
     config: Config, count: int, steps: range, read: Callable[[int, np.ndarray], Examples]
 ) -> Iterator[Examples]:
-    """This process's share of each step's examples, read ahead on threads."""
+    """This process's share of each step's examples, read and sent ahead on threads."""
 
     def share(step: int) -> Examples:
         in_order = np.array(batch_positions(step, config.step_size, count, config.seed))
         positions = in_order.reshape(
             config.accumulate, jax.process_count(), jax.local_device_count(), -1
         )
-        return read(step, positions[:, jax.process_index()].swapaxes(0, 1))
+        return distribute(read(step, positions[:, jax.process_index()].swapaxes(0, 1)))
 
     return parallel_map(share, steps, workers=2)
 
