@@ -338,6 +338,28 @@ def test_one_faint_map_among_others_stays_faint():
     assert result.scores["sad"] == pytest.approx(missed / 1000 / 4)
 
 
+@pytest.mark.parametrize("peak", [1, 20])
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, stem: np.save(f"{stem}.npy", np.float32(x) * 0.999),
+        lambda x, stem: save(np.float32(x), f"{stem}.tif"),
+        lambda x, stem: cv2.imwrite(f"{stem}.png", np.uint16(x) * 257),
+        lambda x, stem: cv2.imwrite(f"{stem}.png", np.uint16(np.dstack([x] * 3)) * 257),
+        lambda x, stem: cv2.imwrite(f"{stem}.png", np.uint16(x * (1023 / 255) + 0.5)),
+    ],
+)
+def test_a_faint_deep_map_is_read_on_the_scale_of_the_others(write, peak):
+    def faint_at_first(x, stem):
+        return x // 255 * np.uint8(peak) if stem.endswith("/0") else x
+
+    write_dataset("set")
+    write_maps(lambda x, stem: save(faint_at_first(x, stem), f"{stem}.png"), folder="clean")
+    write_maps(lambda x, stem: write(faint_at_first(x, stem), stem))
+    clean, deep = sod_jax.evaluate(data="set", maps=["clean", "maps"], metrics="sad")
+    assert deep.scores == clean.scores
+
+
 def test_padding_is_told_from_a_grey_subject_that_fills_its_frame():
     alpha = np.pad(np.full((96, 90), 255, np.uint8), ((0, 0), (0, 10)))
     grey_map = cv2.resize(soft(CLEAN), (100, 96)) & alpha

@@ -5,19 +5,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 from sod_jax.data.audit import Remarks, remark_on
 from sod_jax.data.dataset import Dataset, Pair
-from sod_jax.imaging.maps import read_map
 from sod_jax.imaging.reading import read_geometry
 from sod_jax.imaging.resizing import is_sideways, resize_map, turn_if_stored
 from sod_jax.imaging.shades import histogram_of
 from sod_jax.levels import LEVELS
 
-Entry = np.ndarray | Path  # a map, or its file
+Entry = np.ndarray | Callable[[], np.ndarray]  # a map, or what reads it from its file
 Task = tuple[Pair, Sequence[Entry]]  # with an entry for each method
 
 
@@ -40,7 +38,7 @@ class CountedPair:
 
 def levels_of(entry: Entry) -> np.ndarray:
     """The map of what a source yielded. A file is read here, so that workers can share the work."""
-    return read_map(entry) if isinstance(entry, Path) else entry
+    return entry() if callable(entry) else entry
 
 
 def count_pair(

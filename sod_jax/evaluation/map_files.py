@@ -1,7 +1,9 @@
 """What a few files say about a whole folder of saved maps, before any is scored."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from statistics import median_high
 
 import numpy as np
 
@@ -9,13 +11,14 @@ from sod_jax.data.dataset import Dataset, Pair
 from sod_jax.data.pairing import Index, suffixed_files
 from sod_jax.errors import SodError, some_of
 from sod_jax.evaluation.counting import Entry
-from sod_jax.imaging.maps import read_map
+from sod_jax.imaging.maps import read_map, white_of
 from sod_jax.imaging.reading import read_photo
 from sod_jax.imaging.resizing import flatten, resize_map
 from sod_jax.levels import THRESHOLD
 
 _MAY_HOLD_FLOATS = (".npy", ".tif", ".tiff")
 _FEWEST_LEVELS = 16
+_VOTERS = 9
 _UNTIL_SURE = 50  # files, since many maps may be empty; the first ordinary one ends the search
 
 
@@ -40,9 +43,10 @@ def require_maps(folder: Path, paths: Index, dataset: Dataset) -> None:
 
 
 def entries_of(paths: Sequence[Path]) -> Iterator[Entry]:
-    """The files, or their maps if they are 0 and 1. One such file alone may be a faint map."""
+    """The maps, all on one scale. A file alone does not show whether it is only faint."""
     if any(read_map(path).max() > 1 for path in _a_few(paths, _UNTIL_SURE)):
-        return iter(paths)
+        white = median_high(map(white_of, _a_few(paths, _VOTERS)))
+        return (partial(read_map, path, white) for path in paths)
     return (x * np.uint8(255) if x.max() == 1 else x for x in map(read_map, paths))
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sod_jax.imaging.depth import MAP_SCALES, to_8_bit
+from sod_jax.imaging.depth import MAP_SCALES, DeepImage, to_8_bit
 from sod_jax.imaging.reading import Source, has_deep_values, open_image, upright
 from sod_jax.imaging.shades import (
     LOSSY_FORMATS,
@@ -13,12 +13,18 @@ from sod_jax.imaging.shades import (
 )
 
 
-def read_map(source: Source) -> np.ndarray:
-    """A map as uint8 (H, W): a cut-out's alpha, grey, or the shades of one colour on black."""
+def read_map(source: Source, white: int = 1) -> np.ndarray:
+    """A map as uint8 (H, W): a cut-out's alpha, grey, or the shades of one colour on black.
+
+    In a file of more than 8 bits, full brightness is at least `white`.
+    """
+    scales = [scale for scale in MAP_SCALES if scale >= white]
     with open_image(source) as opened:
-        image = upright(opened, MAP_SCALES)
+        image = upright(opened, scales)
         if has_deep_values(image):
-            return _from_deep(np.asarray(image))
+            values = np.asarray(image)
+            is_unscaled = white == 1 and _is_unscaled(values)
+            return to_8_bit(values / values.max() if is_unscaled else values, scales)
         has_key = "transparency" in opened.info
         if image.has_transparency_data and _is_a_cutout(
             rgba := np.asarray(image.convert("RGBA")), has_key
@@ -38,6 +44,16 @@ def read_map(source: Source) -> np.ndarray:
         return shades
 
 
+def white_of(source: Source) -> int:
+    """The scale that a map of more than 8 bits plainly fills, or else 1."""
+    with open_image(source) as opened:
+        if not (isinstance(opened, DeepImage) or has_deep_values(opened)):
+            return 1
+        values = opened.read() if isinstance(opened, DeepImage) else np.asarray(opened)
+        peak = np.atleast_3d(values)[..., 0].max()
+    return next((scale for scale in MAP_SCALES if 0.8 * scale <= peak <= 1.25 * scale), 1)
+
+
 def _is_a_cutout(rgba: np.ndarray, has_key: bool) -> bool:
     """A grey map may name one level as transparent, or have a clear border from being padded."""
     if not has_telling_alpha(rgba):
@@ -51,8 +67,6 @@ def _is_a_cutout(rgba: np.ndarray, has_key: bool) -> bool:
     return not (is_keyed or share > 0.97 or (share > 0.5 and has_black_ground))
 
 
-def _from_deep(values: np.ndarray) -> np.ndarray:
+def _is_unscaled(values: np.ndarray) -> bool:
     """Fractions that end well short of 255 would keep few levels, so their peak counts as white."""
-    peak = values.max()
-    is_unscaled = 1.25 < peak < 32 and (values % 1).any()
-    return to_8_bit(values / peak if is_unscaled else values, MAP_SCALES)
+    return bool(1.25 < values.max() < 32 and (values % 1).any())
