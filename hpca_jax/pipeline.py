@@ -34,7 +34,7 @@ class Analysis(NamedTuple):
 
 @partial(jax.jit, static_argnames="config")
 def saliency(images: Array, config: Config = PAPER) -> Array:
-    """RGB (N, H, W, 3) in 0..255 -> float32 maps (N, H, W) in 0..1."""
+    """RGB (N, H, W, 3) in 0..255, or floats in 0..1 -> float32 maps (N, H, W) in 0..1."""
     if images.ndim != 4 or images.shape[-1] != 3:
         raise ValueError(f"images must have shape (N, H, W, 3), not {images.shape}")
 
@@ -46,10 +46,10 @@ def saliency(images: Array, config: Config = PAPER) -> Array:
 
 @partial(jax.jit, static_argnames="config")
 def analyse(image: Array, config: Config = PAPER) -> Analysis:
-    """Every intermediate result for one RGB image (H, W, 3) in 0..255."""
+    """Every intermediate result for one RGB image (H, W, 3), as `saliency` takes it."""
     if image.ndim != 3 or image.shape[-1] != 3:
         raise ValueError(f"an image must have shape (H, W, 3), not {image.shape}")
-    luma, chroma = to_ycbcr(resize(image.astype(jnp.float32), config.size, config.size))
+    luma, chroma = to_ycbcr(resize(_in_levels(image), config.size, config.size))
     layers = bit_layers(luma, config.layers)
     coloured = jax.vmap(transfer_colour, (0, None))(layers, chroma)
     inputs = coloured, _patterns(coloured, config)
@@ -64,6 +64,14 @@ def analyse(image: Array, config: Config = PAPER) -> Analysis:
     if config.stretch:
         combined = normalize(jax.nn.sigmoid(config.stretch * (combined - 0.5)))
     return Analysis(layers, coloured, maps, entropies, winner, combined)
+
+
+def _in_levels(image: Array) -> Array:
+    """Float32 in 0..255. Floats in 0..1 would have no bit planes; resizing may take them past 1."""
+    levels = image.astype(jnp.float32)
+    if jnp.issubdtype(image.dtype, jnp.floating):
+        return levels * jnp.where(levels.max() <= 1.25, 255, 1)
+    return levels
 
 
 def _patterns(coloured: Array, config: Config) -> Array:

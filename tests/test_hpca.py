@@ -193,6 +193,11 @@ def test_batches_and_threads_give_the_same_maps_as_single_images(config):
     assert_allclose(hpca_jax.saliency(PHOTOS, config), singles, atol=1e-4)
 
 
+def test_floats_in_either_range_give_the_maps_of_integers():
+    floats = np.float32([PHOTO, PHOTO / 255])
+    assert np.abs(hpca_jax.saliency(floats) - hpca_jax.saliency(PHOTO[None])).mean() < 1e-3
+
+
 @pytest.mark.slow
 def test_the_accelerators_batched_path_gives_the_same_maps(monkeypatch):
     expected = hpca_jax.saliency(PHOTOS)
