@@ -3,6 +3,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from PIL import Image
@@ -117,6 +118,7 @@ def test_onnx_takes_any_batch_of_uint8(trained_run):
         list(sod_jax.load(trained_run, size=64, flip=True).predict_many(images)),
         atol=1e-4,
     )
+    assert jnp.cumsum(np.ones((1, 2)), 1).tolist() == [[1, 2]]  # JAX is left as it was
 
 
 @pytest.mark.slow

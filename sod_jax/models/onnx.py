@@ -5,6 +5,7 @@ from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from gcpa_jax.folding import fold
@@ -21,6 +22,7 @@ TOLERANCE = 1e-3  # on probabilities, and on logits as a share of the largest
 
 def encode_onnx(network: nn.Module, weights: Weights, *, flip: bool, seal: str) -> bytes:
     """A graph from uint8 `images` (N, S, S, 3) to `logits` and `probabilities` (N, S, S)."""
+    cumsum = jnp.cumsum
     jax2onnx, runtime = (require(name, extra="onnx") for name in ("jax2onnx", "onnxruntime"))
     side, folded = weights.model.size, fold(weights.variables)
     logits: Forward = Logits(network, weights.model, np.float32)
@@ -52,6 +54,8 @@ def encode_onnx(network: nn.Module, weights: Weights, *, flip: bool, seal: str) 
         outputs = {count: session.run(None, {"images": probes[:count]}) for count in (1, 2)}
     except Exception as error:  # a user's layer may be one that the converter lacks
         raise SodError(f"cannot convert this network to ONNX: {first_line(error)}") from error
+    finally:
+        jnp.cumsum = cumsum  # jax2onnx leaves its own, which would break the caller's code
 
     for count, results in outputs.items():
         for result, reference in zip(results, expected, strict=True):
