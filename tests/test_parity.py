@@ -117,6 +117,23 @@ def test_the_old_format_gives_the_values_that_pytorch_saved():
     )
 
 
+@pytest.mark.parametrize("zipped", [True, False])
+def test_the_state_dict_is_found_in_a_training_checkpoint(zipped):
+    torch = pytest.importorskip("torch")
+    layer = torch.nn.Linear(3, 2)
+    optimizer = torch.optim.SGD(layer.parameters(), 0.1).state_dict()
+    write = partial(torch.save, f="saved.pt", _use_new_zipfile_serialization=zipped)
+    for prefix in ("", "model.", "_orig_mod.module."):
+        write({"epoch": 3, "net": layer.state_dict(prefix=prefix), "optimizer": optimizer})
+        found = read_state_dict(Path("saved.pt"))
+        assert {k: v.tolist() for k, v in found.items()} == {
+            k: v.tolist() for k, v in layer.state_dict().items()
+        }
+    write({"net": layer.state_dict(), "ema": layer.state_dict()})
+    with pytest.raises(sod_jax.SodError, match="several state dicts, net, ema"):
+        read_state_dict(Path("saved.pt"))
+
+
 def test_the_old_format_is_refused_wherever_it_is_cut_short():
     torch = pytest.importorskip("torch")
     torch.save(torch.nn.Linear(3, 2).state_dict(), "old.pt", _use_new_zipfile_serialization=False)

@@ -65,8 +65,8 @@ class _TensorsOnly(pickle.Unpickler):
         return key
 
 
-def read_old_torch_file(path: Path) -> dict[str, np.ndarray]:
-    """The float32 tensors of a state dict, which may lie under the key "state_dict"."""
+def read_old_torch_file(path: Path) -> Any:
+    """What was saved, with the tensors in its dicts as float32 arrays."""
     types: dict[str, Any] = {}
     with path.open("rb") as file:
 
@@ -81,5 +81,10 @@ def read_old_torch_file(path: Path) -> dict[str, np.ndarray]:
         length = int.from_bytes(rest[start : start + 8], "little")
         storages[key] = np.frombuffer(rest, types[key], length, start + 8)
         start += 8 + storages[key].nbytes
-    tensors = state.get("state_dict", state)
-    return {name: x.values_in(storages[x.storage]) for name, x in tensors.items()}
+
+    def filled(x: Any) -> Any:
+        if isinstance(x, dict):
+            return {name: filled(value) for name, value in x.items()}
+        return x.values_in(storages[x.storage]) if isinstance(x, _Tensor) else x
+
+    return filled(state)

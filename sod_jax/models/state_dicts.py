@@ -10,7 +10,7 @@ import numpy as np
 
 from gcpa_jax import torch_names
 from gcpa_jax.backbones.catalogue import BACKBONES
-from sod_jax.errors import SodError, first_line, require
+from sod_jax.errors import SodError, first_line, require, some_of
 from sod_jax.models.config import ModelConfig
 from sod_jax.models.hub import download
 from sod_jax.models.network import build_network, variable_shapes
@@ -20,6 +20,8 @@ from sod_jax.outputs.stamps import digest_file
 
 _TORCH_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt")
 _SUFFIXES = (".safetensors", *_TORCH_SUFFIXES)
+_WRAPPERS = re.compile(r"^((module|_orig_mod|model)\.)+")  # DataParallel, torch.compile, Lightning
+_SAVE_ONE = "save the weights alone, with torch.save(network.state_dict(), FILE)"
 _REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+")
 
 
@@ -31,22 +33,40 @@ def read_state_dict(path: Path) -> dict[str, np.ndarray]:
         state = _read_torch(path, _read_zipped if start[:2] == b"PK" else read_old_torch_file)
     else:
         state = read_tensors(path)[0]
-    return {name.removeprefix("module."): tensor for name, tensor in state.items()}
+    return {_WRAPPERS.sub("", name): tensor for name, tensor in state.items()}
 
 
-def _read_zipped(path: Path) -> dict[str, np.ndarray]:
-    state = require("torch", extra="torch").load(path, map_location="cpu", weights_only=True)
-    state = state.get("state_dict", state)
-    return {name: tensor.detach().float().numpy() for name, tensor in state.items()}
+def _read_zipped(path: Path) -> Any:
+    return require("torch", extra="torch").load(path, map_location="cpu", weights_only=True)
 
 
-def _read_torch(path: Path, read: Callable[[Path], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+def _state_dict_in(saved: Mapping[Any, Any], path: Path) -> Mapping[str, Any]:
+    """A training checkpoint holds it beside such things as the epoch and the optimiser."""
+
+    def is_state_dict(x: Any) -> bool:
+        return bool(isinstance(x, Mapping) and x and all(hasattr(v, "shape") for v in x.values()))
+
+    if is_state_dict(saved):
+        return saved
+    keys = [key for key, value in saved.items() if is_state_dict(value)]
+    if "state_dict" not in keys and len(keys) != 1:
+        found = f"several state dicts, {some_of(keys)}" if keys else "no state dict"
+        raise SodError(f"{path} holds {found}; {_SAVE_ONE}")
+    return saved["state_dict" if "state_dict" in keys else keys[0]]
+
+
+def _read_torch(path: Path, read: Callable[[Path], Any]) -> dict[str, np.ndarray]:
     try:
-        return read(path)
+        return {
+            name: x if isinstance(x, np.ndarray) else x.detach().float().numpy()
+            for name, x in _state_dict_in(read(path), path).items()
+        }
     except SodError:
         raise
     except pickle.UnpicklingError as error:
-        raise SodError(f"{path} is damaged or holds code, which is never run") from error
+        raise SodError(
+            f"{path} is damaged or holds code, which is never run; {_SAVE_ONE}"
+        ) from error
     except Exception as error:  # the reader fails in many ways on a damaged file
         raise SodError(f"{path} is not a readable state dict: {first_line(error)}") from error
 
