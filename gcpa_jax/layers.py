@@ -55,6 +55,8 @@ class Conv(nn.Module):
 
     @nn.nowrap
     def _convolve(self, x: Array, filters: Array | None = None) -> Array:
+        if not jnp.issubdtype(x.dtype, jnp.floating):
+            raise TypeError(f"a layer takes floats, not {x.dtype}; see gcpa_jax.ops.normalize")
         steps: Any = {"stride": self.stride, "dilation": self.dilation}
         if self.has_variable("params", "filters_gpu"):
             return ops.convolve_on_gpu(x, self.get_variable("params", "filters_gpu"), **steps)

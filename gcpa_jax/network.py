@@ -26,6 +26,9 @@ class Block(Protocol):
 class GCPANet(nn.Module):
     """Normalised images (N, H, W, 3) -> float32 logits (heads, N, H, W), finest head first.
 
+    Call a new network with `mutable=["batch_stats"]`: until its statistics are learnt, its
+    products overflow.
+
     Replace a block with `network.clone(refinement=MyBlock)`, or remove it with None.
 
     Attributes:

@@ -71,6 +71,11 @@ def test_batch_norm_tracks_statistics_as_pytorch_does():
     np.testing.assert_allclose(updates["batch_stats"]["var"], 0.9 + 0.1 * flat.var(0, ddof=1), 1e-5)
 
 
+def test_integers_are_refused_since_filters_would_round_to_zero():
+    with pytest.raises(TypeError, match="takes floats"):
+        ConvBN(3).init(jax.random.key(0), np.zeros((1, 4, 4, 3), np.uint8))
+
+
 @settings(max_examples=8)
 @given(st.integers(1, 13), st.integers(1, 13), st.integers(1, 2))
 def test_the_cpu_kernels_are_convolutions(height, width, stride):
