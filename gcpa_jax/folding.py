@@ -26,9 +26,13 @@ def fold(
     """
 
     def visit(params: Mapping[str, Any], statistics: Mapping[str, Any]) -> tuple[Any, Any]:
-        if "filters" in params:
-            return place(_fold_convolution(params, statistics, platform, dtype)), {}
-        folded, unfolded = dict(params), dict(statistics)
+        convolution = {}
+        if not isinstance(params.get("filters", {}), Mapping):
+            convolution = place(_fold_convolution(params, statistics, platform, dtype))
+            # A subclass may have further variables.
+            params = {k: v for k, v in params.items() if k not in ("filters", "bias", "scale")}
+            statistics = {k: v for k, v in statistics.items() if k not in ("mean", "var")}
+        folded, unfolded = {**params, **convolution}, dict(statistics)
         for name, child in params.items():
             if isinstance(child, Mapping):
                 folded[name], unfolded[name] = visit(child, statistics.get(name, {}))

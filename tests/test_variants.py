@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import cv2
+import flax
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -14,10 +15,13 @@ import pytest
 from PIL import Image
 
 import sod_jax
-from gcpa_jax import Backbone, ConcatAggregation, ConvBN, GCPANet, SelfRefinement, losses
+from gcpa_jax import Backbone, ConcatAggregation, Conv, ConvBN, GCPANet, SelfRefinement, losses
 from sod_jax import SodError
+from sod_jax.data.scenes import draw_scene
 from sod_jax.models.loading import load_weights
-from sod_jax.models.variants import gather_variant
+from sod_jax.models.network import Logits, variable_shapes
+from sod_jax.models.variants import gather_variant, signed
+from sod_jax.models.weights import Weights, encode_weights
 from sod_jax.reporting.histories import read_log
 from sod_jax.training.feeding import open_sources, prepare_data
 from sod_jax.training.record import weights_template
@@ -201,6 +205,112 @@ def test_other_libraries_do_not_strand_a_run_nor_hide_another_network(monkeypatc
     )
 
 
+def test_a_mode_that_nothing_would_set_is_refused():
+    takes_it = ("images):\n        [x]", "images, train=False):\n        [x]")
+    output = sod(*quick_arguments(), "--variant", write_variant(replace=takes_it), code=1)
+    assert "Small takes `train`" in output
+
+    class Block(SelfRefinement):
+        def __call__(self, x, deterministic=True):
+            return x
+
+    network = GCPANet(PlainBackbone(), 4, refinement=Block)
+    with pytest.raises(SodError, match="Block takes `deterministic`"):
+        sod_jax.train(quick_config("data=scenes:9"), network=network, out="run")
+
+
+def write_random_weights(network, name="model.safetensors"):
+    model = quick_config().model
+    variables = random_variables(variable_shapes(network, model))
+    weights = signed(network, Weights(model, variables, "Own()"))
+    Path(name).write_bytes(encode_weights(weights))
+    return weights
+
+
+def test_a_network_is_traced_anew_when_a_global_that_it_reads_has_changed():
+    settings = {"dilation": 1}
+
+    class Own(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            return Conv(1, **settings)(x)[..., 0]
+
+    network = Own()
+    write_random_weights(network)
+    sod_jax.load("model.safetensors", network=network)
+    settings["dilation"] = 4
+    with pytest.raises(SodError, match="computes something else"):
+        sod_jax.load("model.safetensors", network=network)
+
+
+def test_stock_networks_share_a_compilation():
+    model = quick_config().model
+    first, second = (Logits(sod_jax.build_network(model), model, np.float32) for _ in range(2))
+    assert first == second
+
+
+class Gated(ConvBN):
+    @nn.compact
+    def __call__(self, x):
+        return super().__call__(x) * self.param("gate", nn.initializers.ones, (self.features,))
+
+
+class Unusual(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        x = Gated(4)(nn.WeightNorm(nn.Conv(4, (3, 3)))(x))  # which has slashes in a name
+        self.sow("losses", "level", x.mean())
+        return Conv(1, name="filters")(x)[..., 0]
+
+
+def test_unusual_layers_predict_and_export_as_they_compute():
+    weights, photo = write_random_weights(Unusual()), np.asarray(draw_scene(0)[0].resize((32, 32)))
+    images = np.float32((photo[None] - weights.model.mean) / weights.model.std)
+    [expected] = jax.nn.sigmoid(Unusual().apply(weights.variables, images))
+    sod_jax.export("model.safetensors", "int8.safetensors", int8=True, network=Unusual())
+    for file, tolerance in (("model.safetensors", 1e-5), ("int8.safetensors", 0.05)):
+        found = sod_jax.load(file, network=Unusual()).predict(photo)
+        np.testing.assert_allclose(found, expected, atol=tolerance)
+
+
+def test_an_export_that_its_variant_could_not_load_is_refused():
+    class Own(nn.Module):
+        size: int
+
+        @nn.compact
+        def __call__(self, x):
+            return Conv(1, dilation=self.size // 16)(x)[..., 0]
+
+    write_random_weights(Own(32))
+    with pytest.raises(SodError, match="another network at size 64"):
+        sod_jax.export(
+            "model.safetensors", "64.safetensors", size=64, network=lambda x: Own(x.size)
+        )
+    sod_jax.export("model.safetensors", "64.safetensors", size=64, network=Own(32))
+
+
+def test_a_network_that_cannot_predict_fails_before_its_first_step(monkeypatch):
+    monkeypatch.setattr("sod_jax.training.run.run_steps", None)
+    drops_always = (
+        "        x = nn.leaky",
+        "        x = nn.Dropout(0.5, (), False)(x)\n        x = nn.leaky",
+    )
+    with pytest.raises(flax.errors.InvalidRngError):
+        sod_jax.train(quick_config("data=scenes:9"), variant=write_variant(replace=drops_always))
+
+
+@pytest.mark.slow
+def test_unusual_layers_and_optimisers_train_and_resume():
+    def train():
+        optimizer = optax.MultiSteps(optax.adam(1e-3, mu_dtype=jnp.bfloat16), 2)
+        config = quick_config("steps=4", "checkpoint_every=2", "data=scenes:20")
+        return sod_jax.train(config, network=Unusual(), optimizer=optimizer, out="run")
+
+    shutil.copytree(train(), "whole")
+    shutil.rmtree("run/checkpoints/4")
+    assert_same_weights(train(), "whole")
+
+
 @pytest.mark.slow
 def test_five_heads_on_a_plain_flax_backbone():
     class Plain(nn.Module):
@@ -291,6 +401,11 @@ def test_init_keeps_the_tensors_that_fit_and_lists_the_rest():
         ("loss = lambda logits, masks: logits", "returns a scalar"),
         ("objective = lambda output, batch: output.sum()", "a dict of scalars"),
         ("augment = lambda key, example: example[..., :3]", "augment must return"),
+        ("loss = optimiser = sum", "name it `optimizer`"),
+        ("import random\naugment = lambda key, x: x * random.random()", "would never change"),
+        ("import numpy\naugment = lambda key, x: x * numpy.random.rand()", "would never change"),
+        ("objective = lambda output, batch: (output.sum(), {'step': 1})", "named `step`"),
+        ("import optax\noptimizer = optax.noisy_sgd(0.1, key=0)", "keeps a random key"),
     ],
 )
 def test_mistakes_in_a_variant_are_one_line(code, message):

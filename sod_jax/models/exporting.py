@@ -7,11 +7,11 @@ from typing import Any
 
 from sod_jax.errors import SodError
 from sod_jax.models.inference import Inference
-from sod_jax.models.loading import check_network, files_of, load_weights
+from sod_jax.models.loading import Location, check_network, files_of, load_weights
 from sod_jax.models.onnx import encode_onnx
 from sod_jax.models.quantizing import quantize
 from sod_jax.models.variants import signed
-from sod_jax.models.weights import encode_weights, rounded_to_int8
+from sod_jax.models.weights import Weights, encode_weights, rounded_to_int8
 from sod_jax.outputs.guard import Guard
 from sod_jax.outputs.stamps import Stamp, blank_seal, digest, write_sealed
 
@@ -59,8 +59,21 @@ def export(
         content = encode_onnx(module, weights, flip=flip, seal=blank_seal(stamp))
         content = quantize(content, weights.model.size) if int8 else content
     else:
-        signature = signed(module, rounded_to_int8(weights) if int8 else weights).signature
+        as_read = signed(module, rounded_to_int8(weights) if int8 else weights)
+        if size and weights.variant:
+            _require_loadable(model, as_read, variant, network)
         content = encode_weights(
-            replace(weights, signature=signature), int8=int8, seal=blank_seal(stamp)
+            replace(weights, signature=as_read.signature), int8=int8, seal=blank_seal(stamp)
         )
     write_sealed(path, content)
+
+
+def _require_loadable(model: Location, resized: Weights, variant: Any, network: Any) -> None:
+    """Loading gives the variant the file's size, which it may build its network from."""
+    try:
+        check_network(model, resized, variant, network)
+    except SodError as error:
+        raise SodError(
+            f"the variant builds another network at size {resized.model.size}; "
+            "export it without --size, and give the size when predicting"
+        ) from error

@@ -121,7 +121,7 @@ def check_network(
         raise SodError("; ".join(problems) or needs_variant(model, weights))
     if len(fitting) > 1 and not weights.signature:
         raise SodError(f"{model} fits several of the variants; give it only its own")
-    return fitting[0], weights
+    return fitting[0]
 
 
 def needs_variant(model: Location, weights: "Weights") -> str:
@@ -133,12 +133,16 @@ def needs_variant(model: Location, weights: "Weights") -> str:
     )
 
 
-def _require_fit(network: "Module", weights: "Weights", model: Location) -> "Module":
+def _require_fit(
+    network: "Module", weights: "Weights", model: Location
+) -> tuple["Module", "Weights"]:
     from sod_jax.models import variants
-    from sod_jax.models.network import build_network, variable_shapes
-    from sod_jax.models.weights import check_tensors
+    from sod_jax.models.network import build_network, variable_shapes, without_sown
+    from sod_jax.models.weights import check_tensors, nested_as
 
-    check_tensors(weights.variables, variable_shapes(network, weights.model), model)
+    shapes = variable_shapes(network, weights.model)
+    weights = replace(weights, variables=nested_as(without_sown(weights.variables), shapes))
+    check_tensors(weights.variables, shapes, model)
     signature = weights.signature
     if not weights.variant:
         signature = variants.signature_of(build_network(weights.model), weights)
@@ -153,7 +157,7 @@ def _require_fit(network: "Module", weights: "Weights", model: Location) -> "Mod
             f"{model} was trained with {weights.variant or 'the stock network'}, and this {label} "
             "computes something else; give the code and the settings that it was trained with"
         )
-    return network
+    return network, weights
 
 
 def load_weights(model: Location) -> "Weights":

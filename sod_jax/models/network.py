@@ -1,13 +1,15 @@
 """From a model config to a Flax network, and from its weights to a predictor."""
 
 import inspect
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import flax.linen as nn
 import jax
 import numpy as np
+from flax.traverse_util import flatten_dict
 from PIL import Image
 
 from gcpa_jax import (
@@ -59,10 +61,19 @@ def build_network(model: ModelConfig) -> GCPANet:
 def variable_shapes(network: nn.Module, model: ModelConfig) -> dict[str, Any]:
     """The shapes of a network's variables, found without computing anything."""
     images = jax.ShapeDtypeStruct((1, model.size, model.size, model.channels), np.float32)
-    return dict(jax.eval_shape(lambda x: network.init(jax.random.key(0), x), images))
+    return without_sown(jax.eval_shape(lambda x: network.init(jax.random.key(0), x), images))
 
 
-@dataclass(frozen=True)
+def without_sown(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out the collections of `Module.sow`, which hold one call's results in sequences."""
+    return {
+        kind: tree
+        for kind, tree in variables.items()
+        if not any(isinstance(x, list | tuple) for x in flatten_dict(tree).values())
+    }
+
+
+@dataclass(frozen=True, eq=False)
 class Logits:
     """Folded variables and uint8 (N, H, W, 3) -> the finest head's logits (N, H, W).
 
@@ -74,7 +85,17 @@ class Logits:
     dtype: Any
 
     def __hash__(self) -> int:
-        return hash(self.model)  # a user's module may hold lists
+        return hash(self.model)
+
+    def __eq__(self, other: Any) -> bool:
+        """A user's module equals only itself, since its fields do not show the globals it reads."""
+        if type(other) is not type(self) or (self.model, self.dtype) != (other.model, other.dtype):
+            return False
+        return self.network is other.network or (self._is_stock and other._is_stock)
+
+    @cached_property
+    def _is_stock(self) -> bool:
+        return self.network == build_network(self.model)
 
     def __call__(self, variables: Any, pixels: jax.Array) -> jax.Array:
         can_skip_heads = "auxiliary" in inspect.signature(type(self.network).__call__).parameters

@@ -24,6 +24,7 @@ from sod_jax.models.weights import Weights
 from sod_jax.outputs.stamps import digest
 
 PARTS = ("network", "loss", "objective", "augment", "optimizer")
+_MISSPELLINGS = {"optimiser": "optimizer", "augmentation": "augment"}
 _TOLERANCE = 5e-3  # of the largest logit; machines and JAX releases differ by under a tenth of it
 
 
@@ -60,7 +61,7 @@ class Variant:
             raise SodError(
                 f"a variant's network must be a Flax module, not {type(network).__name__}"
             )
-        return network
+        return network.clone()  # a new object is traced anew, with the globals as they now are
 
 
 def gather_variant(file: str | PathLike[str] | None, **parts: Any) -> Variant:
@@ -88,6 +89,10 @@ def _run_file(path: Path) -> Variant:
     found: dict[str, Any] = {part: getattr(module, part, None) for part in PARTS}
     parts = {name: part for name, part in found.items() if not isinstance(part, ModuleType)}
     variant = Variant(**parts, file=path, neighbours=tuple(neighbours))
+    for wrong, right in _MISSPELLINGS.items():
+        is_meant = not isinstance(getattr(module, wrong, None), ModuleType | None)
+        if is_meant and right not in variant.parts:
+            raise SodError(f"variant {path} defines `{wrong}`; to have it used, name it `{right}`")
     if not variant.parts:
         raise SodError(f"variant {path} defines none of: {', '.join(PARTS)}")
     return variant

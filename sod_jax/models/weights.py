@@ -65,11 +65,21 @@ def check_tensors(variables: Mapping[str, Any], shapes: Mapping[str, Any], origi
             )
 
 
+def nested_as(variables: Mapping[str, Any], shapes: Mapping[str, Any]) -> dict[str, Any]:
+    """The variables under the paths of `shapes`, where their names agree.
+
+    A file's names join paths with slashes, and some of Flax's layers have those in a name too.
+    """
+    paths = {"/".join(path): path for path in flatten_dict(shapes)}
+    found = flatten_dict(variables)
+    return dict(unflatten_dict({paths.get("/".join(path), path): x for path, x in found.items()}))
+
+
 def checksum(tree: Any) -> int:
     """The CRC-32 of a tree's arrays."""
     value = 0
     for leaf in jax.tree.leaves(tree):
-        value = zlib.crc32(np.ascontiguousarray(leaf).data, value)
+        value = zlib.crc32(np.ravel(leaf).view(np.uint8).data, value)
     return value
 
 
@@ -89,7 +99,8 @@ def encode_weights(weights: Weights, *, int8: bool = False, seal: str = "") -> b
 
 def rounded_to_int8(weights: Weights) -> Weights:
     """The weights as they read back from an `int8` file."""
-    return replace(weights, variables=_unpack(_pack(weights.variables, int8=True)))
+    rounded = _unpack(_pack(weights.variables, int8=True))
+    return replace(weights, variables=nested_as(rounded, weights.variables))
 
 
 def round_kernel(kernel: np.ndarray, largest: int) -> tuple[np.ndarray, np.ndarray]:

@@ -22,7 +22,8 @@ from sod_jax.models.variants import Variant, computes_the_same, variant_label
 from sod_jax.models.weights import check_tensors, checksum
 from sod_jax.outputs.stamps import digest, digest_file
 from sod_jax.settings import CHANGING_NO_WEIGHT, PATHS
-from sod_jax.training.recipes import pretrained_depth, trace_shapes
+from sod_jax.training.contracts import check_optimizer_state, trace_shapes
+from sod_jax.training.recipes import pretrained_depth
 from sod_jax.training.starting import StartingPoint
 
 logger = logging.getLogger(__name__)
@@ -75,6 +76,7 @@ def identify_code(
         found["augmentation code"] = _program(recipe.augment, key, example)
     if variant.optimizer is not None:
         state = jax.eval_shape(recipe.optimizer.init, params)
+        check_optimizer_state(state)
         found["optimiser code"] = _program(recipe.optimizer.update, params, state, params)
     sources = sorted(Path(gcpa_jax.__file__).parent.rglob("*.py"))
     versions = [version(library) for library in ("jax", "flax", "optax")]

@@ -4,16 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import jax
-import numpy as np
 import optax
 from flax.traverse_util import flatten_dict
 
 from gcpa_jax import augmentation, losses
 from gcpa_jax.ops import normalize
 from gcpa_jax.optimizers import OPTIMIZERS, peak_rates, scale_each, warmup_and_decay
-from gcpa_jax.recipe import Augmentation, Batch, Recipe, logits_of
-from gcpa_jax.step import StepOptions, to_batch
+from gcpa_jax.recipe import Augmentation, Recipe
+from gcpa_jax.step import StepOptions
 from sod_jax.config import Config
 from sod_jax.data.composites.patches import TARGETS
 from sod_jax.errors import SodError
@@ -73,7 +71,7 @@ def build_recipe(
     if optimizer is None:
         options = {"momentum": settings.momentum, "weight_decay": settings.weight_decay}
         optimizer = partial(OPTIMIZERS[settings.name], **options)
-    if not isinstance(optimizer, optax.GradientTransformation):
+    if callable(optimizer):
         optimizer = optimizer(learning_rate(config, steps))
     factors = peak_rates(
         step_options(config, start.model).trainable(start.shapes["params"]),
@@ -110,46 +108,3 @@ def _augmentation(config: Config, variant: Variant) -> Augmentation:
     if not config.rotation:
         return usual
     return augmentation.chain(partial(augmentation.rotate, degrees=config.rotation), usual)
-
-
-def trace_shapes(
-    recipe: Recipe, options: StepOptions, start: StartingPoint, side: int
-) -> tuple[Any, Batch]:
-    """The shapes of the network's output and of the batch, once they are found to fit together."""
-    pixels = jax.ShapeDtypeStruct((2, side, side, 4 + len(options.targets)), np.uint8)
-
-    def run(variables: Any, pixels: jax.Array) -> tuple[Any, Batch]:
-        key = jax.random.key(0)
-        example = jax.eval_shape(recipe.augment, key, pixels[0].astype(np.float32))
-        if getattr(example, "shape", ())[2:] != pixels.shape[3:]:
-            raise SodError(
-                f"augment must return one array (H, W, {pixels.shape[3]}), as it is given"
-            )
-        batch = to_batch(recipe.augment, options, jax.random.split(key), pixels)
-        output, _ = recipe.network.apply(
-            variables, batch.images, mutable=["batch_stats"], rngs={"dropout": key}
-        )
-        if isinstance(output, dict) and "logits" not in output:
-            raise SodError(f"a network's dict must have the key 'logits', not only {list(output)}")
-        if logits_of(output).shape[1:] != batch.masks.shape:
-            raise SodError(
-                "a network's logits must be (heads, N, H, W) at its input's size, "
-                f"not {logits_of(output).shape} for images {batch.images.shape}"
-            )
-        _check_objective(recipe, output, batch)
-        return output, batch
-
-    return jax.eval_shape(run, start.shapes, pixels)
-
-
-def _check_objective(recipe: Recipe, output: Any, batch: Batch) -> None:
-    try:
-        result: Any = recipe.objective(output, batch)
-    except KeyError as error:
-        raise SodError(
-            f"the objective asks for {error}, which is not there; if it is a folder of the "
-            f"dataset, add --set targets={error.args[0]}"
-        ) from error
-    is_pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
-    if not is_pair or any(np.ndim(value) for value in (result[0], *result[1].values())):
-        raise SodError("a loss returns a scalar, and an objective a scalar and a dict of scalars")

@@ -79,6 +79,8 @@ def announce(
         *(jax.device_count(), jax.default_backend()),
         next(iter(start.origin.values())) or "random weights",
     )
+    if config.variant:
+        logger.info("the variant's parts, %s", config.variant)
     for note in [] if done else start.notes:
         logger.warning("%s", note)
 

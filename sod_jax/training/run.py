@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
@@ -10,14 +10,13 @@ from typing import Any
 
 import jax
 import numpy as np
-import optax
 
 from gcpa_jax.recipe import Recipe
 from gcpa_jax.step import StepOptions, replicate
 from sod_jax.config import Config, load_config
 from sod_jax.errors import SodError, explain_out_of_memory
 from sod_jax.models.loading import Location, load
-from sod_jax.models.variants import Variant, gather_variant
+from sod_jax.models.variants import Variant, gather_variant, signed
 from sod_jax.models.weights import Weights
 from sod_jax.training import record
 from sod_jax.training.cluster import is_leader, require_agreement, together
@@ -204,7 +203,7 @@ def _open_log(plan: Plan) -> RunLog:
     steps, done = plan.data.steps(plan.config), plan.progress.done
     clear_unfinished(plan.run, plan.progress)
     record.announce(plan.run, plan.config, plan.start, plan.variant, plan.data, done)
-    follows_schedule = not isinstance(plan.variant.optimizer, optax.GradientTransformation)
+    follows_schedule = plan.variant.optimizer is None or callable(plan.variant.optimizer)
     rates = np.asarray(jax.jit(learning_rate(plan.config, steps))(np.arange(steps)))
     return RunLog(plan.run, done, steps, plan.config.step_size, rates if follows_schedule else None)
 
@@ -212,6 +211,8 @@ def _open_log(plan: Plan) -> RunLog:
 def _train(plan: Plan, saver: Saver, validate: Validate, log: RunLog | None) -> Weights:
     config, data, steps = plan.config, plan.data, plan.data.steps(plan.config)
     state = first_state(plan.start, plan.recipe, plan.options, plan.progress.latest)
+    # A network that cannot predict must fail now, and not at its first save.
+    signed(plan.start.network, replace(saver.template, variables=state.variables))
     read: Any = partial(data.read, config)
     if config.freeze_encoder:
         read = FrozenFeatures(

@@ -13,10 +13,10 @@ from sod_jax.config import Config
 from sod_jax.errors import SodError, some_of
 from sod_jax.models.config import ModelConfig
 from sod_jax.models.loading import load_weights, needs_variant, trained_on
-from sod_jax.models.network import variable_shapes
+from sod_jax.models.network import variable_shapes, without_sown
 from sod_jax.models.state_dicts import read_pretrained
 from sod_jax.models.variants import Variant
-from sod_jax.models.weights import check_tensors
+from sod_jax.models.weights import check_tensors, nested_as
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class StartingPoint:
             images = np.zeros(
                 (1, self.model.size, self.model.size, self.model.channels), np.float32
             )
-            drawn = flatten_dict(self.network.init(key, images))
+            drawn = flatten_dict(without_sown(self.network.init(key, images)))
             return {path: value for path, value in drawn.items() if path not in given}
 
         # This generator compiles several times faster than the default one.
@@ -92,7 +92,7 @@ def _from_model(config: Config, init: str, variant: Variant) -> StartingPoint:
     if variant.network is None:
         check_tensors(weights.variables, shapes, init)
 
-    theirs, ours = flatten_dict(weights.variables), flatten_dict(shapes)
+    theirs, ours = flatten_dict(nested_as(weights.variables, shapes)), flatten_dict(shapes)
     misfits = {
         path[1:-1]
         for path, x in ours.items()
