@@ -18,7 +18,8 @@ import sod_jax
 from sod_jax import SodError, processes
 from sod_jax.data import dataset
 from sod_jax.evaluation import scoring
-from sod_jax.evaluation.counting import count_pair
+from sod_jax.evaluation.counting import count_pair, levels_of
+from sod_jax.evaluation.map_files import entries_of
 from sod_jax.evaluation.results import differences
 from sod_jax.imaging.maps import read_map
 from tests.helpers import SHARED, pixels, save, sod, write_dataset
@@ -347,6 +348,11 @@ def test_one_faint_map_among_others_stays_faint():
         lambda x, stem: cv2.imwrite(f"{stem}.png", np.uint16(x) * 257),
         lambda x, stem: cv2.imwrite(f"{stem}.png", np.uint16(np.dstack([x] * 3)) * 257),
         lambda x, stem: cv2.imwrite(f"{stem}.png", np.uint16(x * (1023 / 255) + 0.5)),
+        lambda x, stem: (
+            np.save(f"{stem}.npy", x / 255)
+            if "3" in stem
+            else save(x * np.uint16(257), f"{stem}.png")
+        ),
     ],
 )
 def test_a_faint_deep_map_is_read_on_the_scale_of_the_others(write, peak):
@@ -358,6 +364,14 @@ def test_a_faint_deep_map_is_read_on_the_scale_of_the_others(write, peak):
     write_maps(lambda x, stem: write(faint_at_first(x, stem), stem))
     clean, deep = sod_jax.evaluate(data="set", maps=["clean", "maps"], metrics="sad")
     assert deep.scores == clean.scores
+
+
+def test_deep_integers_need_not_fill_their_scale():
+    write_dataset("set")
+    write_maps(
+        lambda x, stem: save(x // 255 * np.uint16(900 if "0" in stem else 40_000), f"{stem}.png")
+    )
+    assert levels_of(next(entries_of(sorted(Path("maps").iterdir())))).max() == round(900 / 257)
 
 
 def test_padding_is_told_from_a_grey_subject_that_fills_its_frame():

@@ -1,5 +1,8 @@
 """Reading another method's saliency maps."""
 
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
 import numpy as np
 
 from sod_jax.imaging.depth import MAP_SCALES, DeepImage, to_8_bit
@@ -44,14 +47,23 @@ def read_map(source: Source, white: int = 1) -> np.ndarray:
         return shades
 
 
-def white_of(source: Source) -> int:
-    """The scale that a map of more than 8 bits plainly fills, or else 1."""
+def whites_of(paths: Sequence[Path], choose: Callable[[Iterable[int]], int]) -> dict[str, int]:
+    """For each suffix, the scale that `choose` takes from those of its files."""
+    return {
+        suffix: choose(_white_of(path) for path in paths if path.suffix == suffix)
+        for suffix in {path.suffix for path in paths}
+    }
+
+
+def _white_of(source: Source) -> int:
+    """The scale of a map of more than 8 bits, or else 1. Floats must plainly fill theirs."""
     with open_image(source) as opened:
         if not (isinstance(opened, DeepImage) or has_deep_values(opened)):
             return 1
         values = opened.read() if isinstance(opened, DeepImage) else np.asarray(opened)
         peak = np.atleast_3d(values)[..., 0].max()
-    return next((scale for scale in MAP_SCALES if 0.8 * scale <= peak <= 1.25 * scale), 1)
+    least, most = (0.8, 1.25) if values.dtype.kind == "f" else (0, 1)
+    return next((scale for scale in MAP_SCALES if least * scale <= peak <= most * scale), 1)
 
 
 def _is_a_cutout(rgba: np.ndarray, has_key: bool) -> bool:

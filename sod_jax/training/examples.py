@@ -72,7 +72,9 @@ def label_photos(
 
 def _write_pairs(dataset: Dataset, side: int, file: IO[bytes]) -> dict[str, Any]:
     digest, audit, problems = hashlib.sha256(), MaskAudit(dataset.options.foreground), []
-    examples = parallel_map(partial(_example, dataset, side), dataset.pairs)
+    examples = parallel_map(
+        partial(_example, dataset, side, dataset.target_whites()), dataset.pairs
+    )
     for pair, example in zip(
         dataset.pairs, progress(examples, len(dataset), "decoding"), strict=True
     ):
@@ -90,10 +92,12 @@ def _write_pairs(dataset: Dataset, side: int, file: IO[bytes]) -> dict[str, Any]
     return {"digest": digest.hexdigest()[:16], "audit": asdict(audit)}
 
 
-def _example(dataset: Dataset, side: int, pair: Pair) -> tuple[bytes, bytes, Remarks] | SodError:
+def _example(
+    dataset: Dataset, side: int, whites: Sequence[dict[str, int]], pair: Pair
+) -> tuple[bytes, bytes, Remarks] | SodError:
     try:
         photo, mask = resize_photo(read_photo(pair.require_photo()), side), dataset.read_mask(pair)
-        targets = [mask.target, *dataset.read_targets(pair)]
+        targets = [mask.target, *dataset.read_targets(pair, whites)]
     except SodError as error:
         return error
     pixels = np.dstack([photo, *(resize_map(x, (side, side)) for x in targets)]).tobytes()
