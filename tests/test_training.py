@@ -253,10 +253,21 @@ def test_masks_outputs_and_copies_of_the_data_are_no_unlabelled_photos():
     shutil.copy("set/images/1.jpg", "pool/copy.jpg")
     for seed, name in enumerate(("a.png", "a_mask.png", "face_mask.png", "masks/venice.png")):
         save(draw_scene(seed + 20)[0], f"pool/{name}")
+    for seed, name in enumerate(("b.jpg", "b.png", "c.jpg", "masks/c.png")):
+        save(draw_scene(seed + 30)[0], f"pool/{name}")
     sod("predict", "pool/a.png", "--model=center", "--out=pool/maps")
+    with pytest.raises(SodError, match="found no photos"):
+        open_sources(quick_config("data=set", "teacher=center", "unlabelled=pool/maps"))
     config = quick_config("data=set", "teacher=center", "unlabelled=pool")
     found = {x.relative_to("pool").as_posix() for x in open_sources(config).unlabelled}
-    assert found == {"a.png", "face_mask.png", "masks/venice.png", "other/images/0.jpg"}
+    assert found == {
+        "a.png",
+        "b.jpg",
+        "c.jpg",
+        "face_mask.png",
+        "masks/venice.png",
+        "other/images/0.jpg",
+    }
 
 
 def test_a_frozen_encoder_gives_the_step_that_running_it_would():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from sod_jax.data.pairing import Index, match_names
@@ -72,7 +73,7 @@ def find_files(folder: Path, targets: tuple[str, ...]) -> Files:
 
 
 def masks_among(images: Sequence[Path]) -> set[Path]:
-    """Those in a folder of masks beside one of photos, or named as a photo with a mask's suffix."""
+    """Those that lie as a dataset's masks do, by their folder or beside their photo."""
     siblings: dict[Path, list[Path]] = {}
     for folder in {folder for image in images for folder in image.parents}:
         siblings.setdefault(folder.parent, []).append(folder)
@@ -83,12 +84,18 @@ def masks_among(images: Sequence[Path]) -> set[Path]:
         for folder in _named(beside, _MASK_FOLDERS)
     }
     stems = {(x.parent, x.stem) for x in images}
-    return {
-        x
-        for x in images
-        if not mask_folders.isdisjoint(x.parents)
-        or ((match := _MASK_SUFFIX.fullmatch(x.stem)) and (x.parent, match["photo"]) in stems)
-    }
+    jpegs = {(x.parent, x.stem) for x in images if x.suffix.lower() in JPEG_SUFFIXES}
+    is_for_masks = cache(lambda folder: _named([folder], _MASK_FOLDERS))
+
+    def is_beside_its_photo(x: Path) -> bool:
+        stem = match["photo"] if (match := _MASK_SUFFIX.fullmatch(x.stem)) else x.stem
+        if (x.parent.parent, stem) in stems and is_for_masks(x.parent):
+            return True
+        if match:
+            return (x.parent, stem) in stems
+        return x.suffix.lower() not in JPEG_SUFFIXES and (x.parent, stem) in jpegs
+
+    return {x for x in images if not mask_folders.isdisjoint(x.parents) or is_beside_its_photo(x)}
 
 
 def is_part_of_a_set(name: str) -> bool:

@@ -8,7 +8,7 @@ from sod_jax.data.dataset import Dataset
 from sod_jax.data.layouts import masks_among
 from sod_jax.errors import SodError, some_of
 from sod_jax.imaging.finding import find_images
-from sod_jax.outputs.stamps import digest_file, without_outputs
+from sod_jax.outputs.stamps import claims_a_stamp, digest_file
 
 logger = logging.getLogger(__name__)
 
@@ -18,10 +18,10 @@ def find_unlabelled(folder: str, datasets: Iterable[Dataset]) -> list[Path]:
     if not (root := Path(folder).expanduser()).is_dir():
         raise SodError(f"unlabelled {folder} is not a folder")
     own = {x.resolve() for dataset in datasets for x in dataset.files()}
-    found = [x for x in without_outputs(find_images(root)) if x.resolve() not in own]
+    found = [x for x in find_images(root) if not (claims_a_stamp(x) or x.resolve() in own)]
     unfit = masks_among(found) | _copies(found, own)
     if not (photos := [x for x in found if x not in unfit]):
-        raise SodError(f"found no photos in {folder} that are not part of the datasets")
+        raise SodError(f"found no photos in {folder} that are neither outputs nor the datasets'")
     if unfit:
         logger.info(
             "passing over %d masks, or copies of the datasets' files, in %s: %s",
