@@ -51,6 +51,13 @@ def storable(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def digest_program(function: Callable[..., Any], *shapes: Any) -> str:
+    """A digest of what a function computes. Unlike its source, it covers its helpers."""
+    traced = jax.jit(lambda *inputs: function(*inputs)).trace(*shapes)
+    text = traced.lower(lowering_platforms=("cpu",)).as_text()
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
 @lru_cache(maxsize=64)
 def _program(folder: Path, function: Any, static: Any, structure: Any, shapes: Any) -> Any:
     described = repr((_describe_code(), function.__qualname__, static, structure, shapes))

@@ -22,7 +22,7 @@ from sod_jax.models.loading import load_weights
 from sod_jax.models.refiners import BUNDLED_REFINER, bundled_refiner, checked_refiner
 from sod_jax.models.second_look import LARGE_WEIGHT, WEIGHT, Look, look_again, plan_look
 from sod_jax.reporting.histories import read_log
-from tests.helpers import assert_same_weights, pixels, save, sod
+from tests.helpers import EXAMPLES, assert_same_weights, pixels, save, sod
 
 
 def disc(height, width, radius, softness=1.0):
@@ -188,6 +188,20 @@ def test_a_refiner_trains_resumes_exports_and_is_used():
     bundled = pixels("a.png")
     assert "wrote" in sod(*common, "--out=a.png", "--refiner=mine.safetensors")
     assert (pixels("a.png") != bundled).any()
+
+
+def test_a_refiner_that_is_given_is_used_or_named_as_unused():
+    assert sod_jax.load("hpca", refiner=BUNDLED_REFINER).inference.edges
+    output = sod(
+        "predict",
+        EXAMPLES,
+        "--model=center",
+        "--out=out",
+        "--quality=plain",
+        "--refiner",
+        BUNDLED_REFINER,
+    )
+    assert "uses no refiner" in output
 
 
 def test_refiners_and_models_are_not_mistaken_for_each_other():

@@ -214,9 +214,13 @@ def test_a_mode_that_nothing_would_set_is_refused():
         def __call__(self, x, deterministic=True):
             return x
 
-    network = GCPANet(PlainBackbone(), 4, refinement=Block)
-    with pytest.raises(SodError, match="Block takes `deterministic`"):
-        sod_jax.train(quick_config("data=scenes:9"), network=network, out="run")
+    class Fixed(SelfRefinement):
+        training: bool = False
+
+    for block in (lambda width, name: Block(width, name=name), Fixed):
+        network = GCPANet(PlainBackbone(), 4, refinement=block)
+        with pytest.raises(SodError, match=r"Block takes `deterministic`|Fixed takes `training`"):
+            sod_jax.train(quick_config("data=scenes:9"), network=network, out="run")
 
 
 def write_random_weights(network, name="model.safetensors"):
@@ -237,10 +241,18 @@ def test_a_network_is_traced_anew_when_a_global_that_it_reads_has_changed():
 
     network = Own()
     write_random_weights(network)
-    sod_jax.load("model.safetensors", network=network)
+    mirrored = sod_jax.load("model.safetensors", network=network, flip=True)
     settings["dilation"] = 4
+    with pytest.raises(SodError, match="has changed since it was loaded"):
+        mirrored.predict(np.zeros((9, 9, 3), np.uint8))
     with pytest.raises(SodError, match="computes something else"):
         sod_jax.load("model.safetensors", network=network)
+
+
+def test_a_teacher_with_its_own_network_is_not_made_the_student():
+    write_random_weights(Unusual())
+    output = sod(*quick_arguments("data=scenes:9", "teacher=model.safetensors"), code=1)
+    assert "save its maps" in output
 
 
 def test_stock_networks_share_a_compilation():
@@ -353,6 +365,17 @@ def test_targets_move_with_the_mask_and_reach_the_objective():
         train_small("targets=ground", data=folder, objective=objective)
 
 
+def test_a_deep_target_has_one_scale_in_all_its_files():
+    folder = write_dataset("set", 3)
+    for path, peak in zip(sorted(folder.glob("masks/*")), (1000, 4000, 4200), strict=True):
+        depth = np.full(pixels(path).shape, 900, np.uint16)
+        depth[0, 0] = peak
+        save(depth, folder / "depth" / path.name)
+    config = quick_config("data=set", "targets=depth", "validation.fraction=0")
+    examples = prepare_data(config, open_sources(config), 32, None).examples
+    assert [x.read(0)[16, 16, 4] for x in examples] == [round(900 / 257)] * 3
+
+
 def test_ones_own_optimiser_and_augmentation_are_used_and_remembered():
     def run(rate=1.0, level=0.0):
         return train_small(
@@ -404,6 +427,11 @@ def test_init_keeps_the_tensors_that_fit_and_lists_the_rest():
         ("loss = optimiser = sum", "name it `optimizer`"),
         ("import random\naugment = lambda key, x: x * random.random()", "would never change"),
         ("import numpy\naugment = lambda key, x: x * numpy.random.rand()", "would never change"),
+        (
+            "import numpy\nown = numpy.random.default_rng(0)\n"
+            "augment = lambda key, x: x[::-1] if own.random() < 0.5 else x",
+            "would never change",
+        ),
         ("objective = lambda output, batch: (output.sum(), {'step': 1})", "named `step`"),
         ("import optax\noptimizer = optax.noisy_sgd(0.1, key=0)", "keeps a random key"),
     ],

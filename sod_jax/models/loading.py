@@ -34,6 +34,10 @@ BUNDLED = Path(__file__).parent.parent / "weights" / "default.safetensors"
 BUNDLED_CHECK = BUNDLED.with_name("empty-check.json")
 
 
+class WrongVariant(SodError):
+    """None of the networks that were given is the one that a model was trained with."""
+
+
 def load(
     model: Location = "default",
     *,
@@ -57,7 +61,8 @@ def load(
         flip: also run on the mirrored photo, and average.
         precision: "float32", "bfloat16", or "auto" for bfloat16 on accelerators only.
         empty_check: at the fine qualities, let the bundled model give nothing for an empty scene.
-        refiner: a run folder or a weights file of your own edge refiner.
+        refiner: a run folder or a weights file of your own edge refiner. With one, the quality
+            is fine by default.
         variant: the file that a variant was trained with. Of several, the one that fits is used,
             and a model that needs none runs none.
         network: in place of a file, the Flax module, or the function that makes it.
@@ -66,6 +71,9 @@ def load(
     predictor.empty_check = empty_check
     if refiner is not None:
         predictor.own_refiner = checked_refiner(load_weights(refiner), refiner)
+        quality = quality or "fine"
+        if not predictor.at(quality).inference.edges:
+            logger.warning("the quality %s uses no refiner; fine and best do", quality)
     return predictor.at(quality)
 
 
@@ -81,7 +89,12 @@ def _load(model: Location, inference: Inference, variant: Any, network: Any) -> 
 
     module, weights = load_network(model, variant, network)
     check = weights.empty_check if network is None else None
-    return network_predictor(name, module, weights, inference, check)
+    predictor = network_predictor(name, module, weights, inference, check)
+    if network is not None:  # a variant's file has globals of its own, which nothing changes
+        from sod_jax.models.variants import watch_code
+
+        predictor.stages = predictor.stages._replace(check_code=watch_code(module, weights, name))
+    return predictor
 
 
 def load_network(
@@ -118,7 +131,7 @@ def check_network(
         except SodError as error:
             problems.append(f"with {candidate.file}, {error}" if candidate.file else str(error))
     if not fitting:
-        raise SodError("; ".join(problems) or needs_variant(model, weights))
+        raise WrongVariant("; ".join(problems) or needs_variant(model, weights))
     if len(fitting) > 1 and not weights.signature:
         raise SodError(f"{model} fits several of the variants; give it only its own")
     return fitting[0]

@@ -43,6 +43,7 @@ class Stages(NamedTuple):
     looks_again: bool = False  # at the fine qualities; only for an output of logits
     empty_check: EmptyCheck | None = None  # if set, `forward` also gives the clues for it
     context: Callable[[], AbstractContextManager[Any]] = nullcontext  # to compute within
+    check_code: Callable[[], None] = lambda: None  # before `forward` is traced for other inputs
 
 
 class Predictor:
@@ -75,6 +76,7 @@ class Predictor:
         self.empty_check = True
         self.own_refiner: LoadedRefiner | None = None
         self._placed = PlacedWeights(weights)
+        self._traced: set[Any] = set()
 
     def at(self, quality: str | None) -> "Predictor":
         """The same model at another quality. The two share their weights."""
@@ -183,6 +185,9 @@ class Predictor:
     def run(self, pixels: Any) -> list[jax.Array]:
         """`forward`'s output, and after it any clues for the check on empty scenes."""
         forward = WithMirror(self.stages.forward) if self.inference.flip else self.stages.forward
+        if (inputs := (self.inference.flip, np.shape(pixels))) not in self._traced:
+            self.stages.check_code()
+            self._traced.add(inputs)
         return jax.tree.leaves(self._placed.run(forward, pixels))
 
     def answer(self, pixels: Any) -> list[Answer]:

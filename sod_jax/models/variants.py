@@ -12,6 +12,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 import flax.linen as nn
+import jax
 import numpy as np
 
 from sod_jax.errors import SodError, first_line
@@ -19,9 +20,10 @@ from sod_jax.matting.refiner import Refiner
 from sod_jax.models.config import ModelConfig
 from sod_jax.models.inference import Inference
 from sod_jax.models.neighbours import importing_from
-from sod_jax.models.network import build_network, network_predictor
+from sod_jax.models.network import build_network, network_predictor, variable_shapes
 from sod_jax.models.weights import Weights
 from sod_jax.outputs.stamps import digest
+from sod_jax.programs import digest_program
 
 PARTS = ("network", "loss", "objective", "augment", "optimizer")
 _MISSPELLINGS = {"optimiser": "optimizer", "augmentation": "augment"}
@@ -138,3 +140,20 @@ def computes_the_same(network: nn.Module, weights: Weights, signature: list[floa
     """Whether the weights give `signature` in this network."""
     difference = np.abs(np.subtract(signature_of(network, weights), signature)).max()
     return bool(difference <= _TOLERANCE * max(1, np.abs(signature).max()))
+
+
+def watch_code(network: nn.Module, weights: Weights, name: str) -> Callable[[], None]:
+    """A function that fails once the network computes something else, as a global can make it."""
+    model = weights.model
+    images = jax.ShapeDtypeStruct((1, model.size, model.size, model.channels), np.float32)
+    describe = partial(digest_program, network.apply, variable_shapes(network, model), images)
+    at_first = describe()
+
+    def check() -> None:
+        if describe() != at_first:
+            raise SodError(
+                f"the network of {name} has changed since it was loaded; "
+                "set the globals that it reads as they were"
+            )
+
+    return check

@@ -3,7 +3,6 @@
 import inspect
 import pickle
 import random
-from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -14,25 +13,27 @@ from gcpa_jax import GCPANet
 from gcpa_jax.recipe import Augmentation, Batch, Recipe, logits_of
 from gcpa_jax.step import StepOptions, to_batch
 from sod_jax.errors import SodError
+from sod_jax.programs import digest_program
 from sod_jax.training.starting import StartingPoint
 
-_MODE_ARGUMENTS = ("train", "training", "is_training", "deterministic")
+_MODES = ("train", "training", "is_training", "deterministic")
+_TRACES = 8  # a generator of its own shows only when a draw changes the program
 
 
 def trace_shapes(
     recipe: Recipe, options: StepOptions, start: StartingPoint, side: int
 ) -> tuple[Any, Batch]:
     """The shapes of the network's output and of the batch, once they are found to fit together."""
-    _check_mode_arguments(recipe.network)
     pixels = jax.ShapeDtypeStruct((2, side, side, 4 + len(options.targets)), np.uint8)
+    _check_augmentation(recipe.augment, jax.ShapeDtypeStruct(pixels.shape[1:], np.float32))
 
     def run(variables: Any, pixels: jax.Array) -> tuple[Any, Batch]:
         key = jax.random.key(0)
-        _check_augmentation(recipe.augment, pixels[0].astype(np.float32))
         batch = to_batch(recipe.augment, options, jax.random.split(key), pixels)
-        output, _ = recipe.network.apply(
-            variables, batch.images, mutable=["batch_stats"], rngs={"dropout": key}
-        )
+        with _refusing_modes(recipe.network):
+            output, _ = recipe.network.apply(
+                variables, batch.images, mutable=["batch_stats"], rngs={"dropout": key}
+            )
         if isinstance(output, dict) and "logits" not in output:
             raise SodError(f"a network's dict must have the key 'logits', not only {list(output)}")
         if logits_of(output).shape[1:] != batch.masks.shape:
@@ -61,36 +62,38 @@ def _check_objective(recipe: Recipe, output: Any, batch: Batch) -> None:
         raise SodError("an objective cannot log a value named `step`; give it another name")
 
 
-def _check_augmentation(augment: Augmentation, example: jax.Array) -> None:
-    def generators() -> bytes:
-        return pickle.dumps((random.getstate(), np.random.get_state()))
+def _check_augmentation(augment: Augmentation, example: Any) -> None:
+    def trace() -> tuple[str, bytes]:
+        generators = pickle.dumps((random.getstate(), np.random.get_state()))
+        return digest_program(augment, jax.random.key(0), example), generators
 
-    before = generators()
-    result = jax.eval_shape(lambda *inputs: augment(*inputs), jax.random.key(0), example)
-    if generators() != before:
-        raise SodError(
-            "augment is traced once, so its draws from `random` or `np.random` would never change; "
-            "draw from its key with jax.random"
-        )
+    result = jax.eval_shape(augment, jax.random.key(0), example)
     if getattr(result, "shape", ())[2:] != example.shape[2:]:
         raise SodError(f"augment must return one array (H, W, {example.shape[2]}), as it is given")
-
-
-def _check_mode_arguments(network: nn.Module) -> None:
-    """A module whose mode is never given would train as in inference, or predict as in training."""
-    parts = [network, *vars(network).values()] if isinstance(network, GCPANet) else [network]
-    for part in parts:
-        maker = part.func if isinstance(part, partial) else part
-        kind = maker if isinstance(maker, type) else type(maker)
-        arguments = (
-            inspect.signature(kind.__call__).parameters if issubclass(kind, nn.Module) else {}
+    if len({trace() for _ in range(_TRACES)}) > 1:
+        raise SodError(
+            "augment is traced once, so its draws from `random` or NumPy would never change; "
+            "draw from its key with jax.random"
         )
-        for name in _MODE_ARGUMENTS:
-            if name in arguments and arguments[name].default is not None:
+
+
+def _refusing_modes(network: nn.Module) -> Any:
+    """A module whose mode is never set would train as in inference, or predict as in training."""
+    called_by_us = 1 if isinstance(network, GCPANet) else 0  # how deep such modules lie
+
+    def intercept(call: Any, arguments: Any, keywords: Any, context: Any) -> Any:
+        module = context.module
+        if context.method_name == "__call__" and len(module.path) <= called_by_us:
+            parameters = inspect.signature(type(module).__call__).parameters
+            values = vars(module) | {name: x.default for name, x in parameters.items()}
+            if modes := [name for name in _MODES if values.get(name) is not None]:
                 raise SodError(
-                    f"{kind.__name__} takes `{name}`, which nothing would set; in its place, use "
-                    'self.is_mutable_collection("batch_stats"), which is true in training'
+                    f"{type(module).__name__} takes `{modes[0]}`, which nothing would switch; in "
+                    'its place use self.is_mutable_collection("batch_stats"), true in training'
                 )
+        return call(*arguments, **keywords)
+
+    return nn.intercept_methods(intercept)
 
 
 def check_optimizer_state(state: Any) -> None:

@@ -1,6 +1,5 @@
 """What must stay the same when a run resumes."""
 
-import hashlib
 import logging
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
@@ -21,6 +20,7 @@ from sod_jax.models.checkpoints import Checkpoint
 from sod_jax.models.variants import Variant, computes_the_same, variant_label
 from sod_jax.models.weights import check_tensors, checksum
 from sod_jax.outputs.stamps import digest, digest_file
+from sod_jax.programs import digest_program
 from sod_jax.settings import CHANGING_NO_WEIGHT, PATHS
 from sod_jax.training.contracts import check_optimizer_state, trace_shapes
 from sod_jax.training.recipes import pretrained_depth
@@ -66,18 +66,20 @@ def identify_code(
             params, pretrained_depth(start, True), rate=2, backbone_rate=1, layer_decay=0.5
         )
         images = jax.ShapeDtypeStruct(batch.images.shape, np.float32)  # alike on every device
-        program = _program(_with_gradient(forward), params, start.shapes, images)
+        program = digest_program(_with_gradient(forward), params, start.shapes, images)
         found["network code"] = f"{program}-{checksum(depths):08x}"
     if variant.loss or variant.objective:
         wide = jax.tree.map(_in_float32, (output, batch))
-        found["loss code"] = _program(_with_gradient(lambda *x: recipe.objective(*x)[0]), *wide)
+        found["loss code"] = digest_program(
+            _with_gradient(lambda *x: recipe.objective(*x)[0]), *wide
+        )
     if variant.augment:
         example = jax.ShapeDtypeStruct((side, side, 4 + len(options.targets)), np.float32)
-        found["augmentation code"] = _program(recipe.augment, key, example)
+        found["augmentation code"] = digest_program(recipe.augment, key, example)
     if variant.optimizer is not None:
         state = jax.eval_shape(recipe.optimizer.init, params)
         check_optimizer_state(state)
-        found["optimiser code"] = _program(recipe.optimizer.update, params, state, params)
+        found["optimiser code"] = digest_program(recipe.optimizer.update, params, state, params)
     sources = sorted(Path(gcpa_jax.__file__).parent.rglob("*.py"))
     versions = [version(library) for library in ("jax", "flax", "optax")]
     return {
@@ -138,10 +140,3 @@ def _with_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
         return output, backward(output)
 
     return with_gradient
-
-
-def _program(function: Callable[..., Any], *shapes: Any) -> str:
-    """A digest of what a function computes. Unlike its source, it covers its helpers."""
-    traced = jax.jit(lambda *inputs: function(*inputs)).trace(*shapes)
-    text = traced.lower(lowering_platforms=("cpu",)).as_text()
-    return hashlib.sha256(text.encode()).hexdigest()[:16]

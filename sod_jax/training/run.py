@@ -15,7 +15,8 @@ from gcpa_jax.recipe import Recipe
 from gcpa_jax.step import StepOptions, replicate
 from sod_jax.config import Config, load_config
 from sod_jax.errors import SodError, explain_out_of_memory
-from sod_jax.models.loading import Location, load
+from sod_jax.models.loading import Location, WrongVariant, load
+from sod_jax.models.predictor import Predictor
 from sod_jax.models.variants import Variant, gather_variant, signed
 from sod_jax.models.weights import Weights
 from sod_jax.training import record
@@ -147,9 +148,7 @@ def _plan(
         record.resolve_config(config, start, variant),
         max(config.training_sides(start.model.size)),
     )
-    teacher = None
-    if config.teacher:
-        teacher = load(config.teacher, variant=variant.file, precision=config.precision)
+    teacher = _load_teacher(config.teacher, config.precision, variant) if config.teacher else None
     prepare = prepare_patches if start.model.task == "edges" else prepare_data
     data, progress = prepare(config, sources, side, teacher), find_progress(run)
 
@@ -166,6 +165,16 @@ def _plan(
         require_same(progress.latest, identity, start, run)
     identity[_ALL_PRETRAINED] = all_pretrained
     return Plan(run, config, variant, start, data, recipe, options, identity, progress)
+
+
+def _load_teacher(teacher: str, precision: str, variant: Variant) -> Predictor:
+    try:
+        return load(teacher, variant=variant.file, precision=precision)
+    except WrongVariant as error:
+        raise SodError(
+            f"the teacher {teacher} has a network of its own, so its student needs the same "
+            "--variant file; to teach another, save its maps with sod predict and train on those"
+        ) from error
 
 
 def _carry_out(plan: Plan) -> None:
