@@ -193,7 +193,9 @@ def test_other_libraries_do_not_strand_a_run_nor_hide_another_network(monkeypatc
     run = train_small("checkpoint_every=3", loss=lambda logits, _: logits.mean())
     shutil.rmtree(run / "checkpoints/6")
     monkeypatch.setattr("sod_jax.training.identity.version", lambda _: "99")
-    monkeypatch.setattr("sod_jax.training.identity._program", lambda *_: "as the new JAX traces it")
+    monkeypatch.setattr(
+        "sod_jax.training.identity.digest_program", lambda *_: "as the new JAX traces it"
+    )
     arguments = {"out": run, "loss": lambda logits, _: logits.mean()}
     config = quick_config("steps=6", "data=scenes:20")
     with pytest.raises(SodError, match="the network computes something else"):
