@@ -44,6 +44,7 @@ def test_a_subject_that_reaches_in_from_the_frame_is_kept(model, box):
     assert not is_empty(model, scene.crop(box))
 
 
+@pytest.mark.slow
 def test_an_export_keeps_the_check_at_its_own_size(model):
     sod_jax.export("default", "same.safetensors", int8=True, size=384)
     sod_jax.export("same.safetensors", "small.safetensors", int8=True, size=192)

@@ -146,6 +146,7 @@ def test_the_mean_is_exact_though_its_sum_overflows(entries):
     assert tuple(map(int, jax.jit(exact_mean)(values, weights)[:2])) == expected
 
 
+@pytest.mark.slow
 def test_fifty_megapixels_are_counted_exactly():
     mask = np.zeros((6000, 8400), bool)
     mask[1001:, 2000:8001] = True  # centred on row 3500 and column 5000

@@ -197,6 +197,7 @@ def assert_same_step(first, second):
     jax.tree.map(partial(np.testing.assert_allclose, atol=5e-5, rtol=1e-5), first, second)
 
 
+@pytest.mark.slow
 def test_four_passes_of_two_equal_one_of_eight():
     assert_same_step(*(take_step(1, passes, freeze_batch_norm=True)[0] for passes in (1, 4)))
 
@@ -229,6 +230,7 @@ def compare_device_counts():
     assert_same_step(take_step(1, 2)[0], take_step(4, 2)[0])
 
 
+@pytest.mark.slow
 def test_a_step_on_four_devices_equals_the_step_on_one():
     code = "from tests.test_recipes import compare_device_counts as c; c()"
     finish(start_python("-c", code, devices=4))

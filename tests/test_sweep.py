@@ -135,6 +135,7 @@ def test_a_test_set_that_trains_is_named(monkeypatch):
         assert "3 of the 3 photos of test are in the training data" in said
 
 
+@pytest.mark.slow
 def test_a_change_in_what_a_variant_imports_is_noticed(commands):
     command = arguments()
     write_variant(replace=("slope: float = 0.1", "from slopes import slope; slope: float"))

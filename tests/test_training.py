@@ -177,6 +177,7 @@ def test_best_is_the_best_and_not_the_latest(monkeypatch):
     assert_same_weights(run / "best", run / "checkpoints/4")
 
 
+@pytest.mark.slow
 def test_each_scale_compiles_once_and_the_largest_has_real_detail():
     traced = []
 
@@ -199,6 +200,7 @@ def test_each_scale_compiles_once_and_the_largest_has_real_detail():
     assert max(row["detail"] for row in log) == pytest.approx(255 / 57.6, rel=0.01)
 
 
+@pytest.mark.slow
 def test_averaged_weights_are_what_validates_and_loads():
     steps = [f"checkpoints/{step}" for step in (1, 2)]
     averaged = train_small("steps=2", "optimizer.ema=0.5", "validation.data=scenes:3")
@@ -212,6 +214,7 @@ def test_averaged_weights_are_what_validates_and_loads():
     assert result.scores["mae"] == pytest.approx(result.provenance["validation"]["mae"], abs=1e-9)
 
 
+@pytest.mark.slow
 def test_a_random_backbone_learns_at_the_full_rate_and_a_given_one_at_its_own():
     def filters(run):
         return load_weights(run).variables["params"]["backbone"]["ConvBN_0"]["filters"]
@@ -270,6 +273,7 @@ def test_masks_outputs_and_copies_of_the_data_are_no_unlabelled_photos():
     }
 
 
+@pytest.mark.slow
 def test_a_frozen_encoder_gives_the_step_that_running_it_would():
     start = train_small(out="start")
     still = ("augmentation=none", "freeze_batch_norm=true", "optimizer.name=sgd")

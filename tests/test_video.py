@@ -204,6 +204,7 @@ def test_a_playlist_cannot_name_another_file():
     assert len(frames_of("./file:out.mp4")[1]) == 1
 
 
+@pytest.mark.slow
 def test_a_killed_command_leaves_no_output():
     make_video("in.mp4", times=range(0, 90_000, 30))
     process = start_python("-m", "sod_jax", "predict", "in.mp4", "--out=out/x.mkv", "--model=hpca")
