@@ -184,8 +184,9 @@ class Predictor:
 
     def run(self, pixels: Any) -> list[jax.Array]:
         """`forward`'s output, and after it any clues for the check on empty scenes."""
-        forward = WithMirror(self.stages.forward) if self.inference.flip else self.stages.forward
-        if (inputs := (self.inference.flip, np.shape(pixels))) not in self._traced:
+        flip = self.inference.flip
+        forward = WithMirror(self.stages.forward) if flip else self.stages.forward
+        if (inputs := (flip, np.shape(pixels))) not in self._traced:
             self.stages.check_code()
             self._traced.add(inputs)
         return jax.tree.leaves(self._placed.run(forward, pixels))

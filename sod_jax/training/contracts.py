@@ -63,18 +63,25 @@ def _check_objective(recipe: Recipe, output: Any, batch: Batch) -> None:
 
 
 def _check_augmentation(augment: Augmentation, example: Any) -> None:
+    result = jax.eval_shape(augment, jax.random.key(0), example)
+    if getattr(result, "shape", ())[2:] != example.shape[2:]:
+        raise SodError(f"augment must return one array (H, W, {example.shape[2]}), as it is given")
+
+
+def digest_augmentation(augment: Augmentation, example: Any) -> str:
+    """The digest of its program, which must come out the same each time that it is traced."""
+
     def trace() -> tuple[str, bytes]:
         generators = pickle.dumps((random.getstate(), np.random.get_state()))
         return digest_program(augment, jax.random.key(0), example), generators
 
-    result = jax.eval_shape(augment, jax.random.key(0), example)
-    if getattr(result, "shape", ())[2:] != example.shape[2:]:
-        raise SodError(f"augment must return one array (H, W, {example.shape[2]}), as it is given")
-    if len({trace() for _ in range(_TRACES)}) > 1:
+    (digest, _), *others = {trace() for _ in range(_TRACES)}
+    if others:
         raise SodError(
             "augment is traced once, so its draws from `random` or NumPy would never change; "
             "draw from its key with jax.random"
         )
+    return digest
 
 
 def _refusing_modes(network: nn.Module) -> Any:

@@ -22,7 +22,7 @@ from sod_jax.models.weights import check_tensors, checksum
 from sod_jax.outputs.stamps import digest, digest_file
 from sod_jax.programs import digest_program
 from sod_jax.settings import CHANGING_NO_WEIGHT, PATHS
-from sod_jax.training.contracts import check_optimizer_state, trace_shapes
+from sod_jax.training.contracts import check_optimizer_state, digest_augmentation, trace_shapes
 from sod_jax.training.recipes import pretrained_depth
 from sod_jax.training.starting import StartingPoint
 
@@ -75,7 +75,7 @@ def identify_code(
         )
     if variant.augment:
         example = jax.ShapeDtypeStruct((side, side, 4 + len(options.targets)), np.float32)
-        found["augmentation code"] = digest_program(recipe.augment, key, example)
+        found["augmentation code"] = digest_augmentation(recipe.augment, example)
     if variant.optimizer is not None:
         state = jax.eval_shape(recipe.optimizer.init, params)
         check_optimizer_state(state)
