@@ -1,4 +1,4 @@
 """The product's name and version, as its files record them."""
 
 SOFTWARE = "sod-jax"
-__version__ = "0.4.7"
+__version__ = "0.4.8"

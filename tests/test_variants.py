@@ -20,10 +20,11 @@ from sod_jax import SodError
 from sod_jax.data.scenes import draw_scene
 from sod_jax.models.loading import load_weights
 from sod_jax.models.network import Logits, variable_shapes
-from sod_jax.models.variants import gather_variant, signed
+from sod_jax.models.variants import Variant, gather_variant, signed
 from sod_jax.models.weights import Weights, encode_weights
 from sod_jax.reporting.histories import read_log
 from sod_jax.training.feeding import open_sources, prepare_data
+from sod_jax.training.recipes import follows_schedule
 from sod_jax.training.record import weights_template
 from sod_jax.training.starting import find_start
 from tests.helpers import (
@@ -367,15 +368,24 @@ def test_targets_move_with_the_mask_and_reach_the_objective():
         train_small("targets=ground", data=folder, objective=objective)
 
 
-def test_a_deep_target_has_one_scale_in_all_its_files():
+@pytest.mark.parametrize(
+    ("dtype", "usual", "peaks", "white"),
+    [
+        (np.uint16, 900, (1000, 4000, 4200), 65535),
+        (np.float32, 0.7, (0.9, 3.5, 9.3), 9.3),  # metres in a room
+        (np.float32, 6.0, (12.5, 31.5, 80.5), 255),  # and in a street
+        (np.float32, 0.004, (0.004, 0.5, 1.0), 1),
+    ],
+)
+def test_a_deep_target_has_one_scale_in_all_its_files(dtype, usual, peaks, white):
     folder = write_dataset("set", 3)
-    for path, peak in zip(sorted(folder.glob("masks/*")), (1000, 4000, 4200), strict=True):
-        depth = np.full(pixels(path).shape, 900, np.uint16)
+    for path, peak in zip(sorted(folder.glob("masks/*")), peaks, strict=True):
+        depth = np.full(pixels(path).shape, usual, dtype)
         depth[0, 0] = peak
-        save(depth, folder / "depth" / path.name)
+        save(depth, folder / "depth" / f"{path.stem}.tif")
     config = quick_config("data=set", "targets=depth", "validation.fraction=0")
     examples = prepare_data(config, open_sources(config), 32, None).examples
-    assert [x.read(0)[16, 16, 4] for x in examples] == [round(900 / 257)] * 3
+    assert [x.read(0)[16, 16, 4] for x in examples] == [round(255 * usual / white)] * 3
 
 
 def test_ones_own_optimiser_and_augmentation_are_used_and_remembered():
@@ -394,12 +404,28 @@ def test_ones_own_optimiser_and_augmentation_are_used_and_remembered():
     )
     assert first - second == pytest.approx(0.01 / 2)
     assert read_log(Path("run"))[0]["area"] == 0
+    assert read_log(Path("run"))[1]["learning_rate"] == pytest.approx(0.01 / 2)
     for change, message in (
         ({"rate": 2.0}, "optimiser code was"),
         ({"level": 9.0}, "augmentation code was"),
     ):
         with pytest.raises(SodError, match=message):
             run(**change)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "follows"),
+    [
+        (None, True),
+        (optax.adam, True),
+        (optax.inject_hyperparams(optax.adam), True),
+        (optax.adam(0.1), False),
+        (lambda _: optax.adam(0.1), False),
+        (lambda schedule: optax.adam(schedule(100)), False),
+    ],
+)
+def test_the_configs_rate_is_logged_only_for_an_optimiser_that_follows_it(optimizer, follows):
+    assert follows_schedule(Variant(optimizer=optimizer), {"bias": jnp.ones(2)}) == follows
 
 
 def test_init_keeps_the_tensors_that_fit_and_lists_the_rest():

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from sod_jax.imaging.depth import MASK_SCALES, to_8_bit
-from sod_jax.imaging.maps import read_map, whites_of
+from sod_jax.imaging.maps import own_white, read_map, whites_of
 from sod_jax.imaging.masks import Mask, align, read_mask
 from sod_jax.imaging.reading import Record
 
@@ -59,18 +59,18 @@ class Dataset:
     def read_mask(self, pair: Pair) -> Mask:
         return read_mask(pair.mask, photo=pair.photo, labels=self.options.foreground)
 
-    def target_whites(self) -> list[dict[str, int]]:
+    def target_whites(self) -> list[dict[str, float]]:
         """For each further target, the scales that hold all its files, as depths need."""
         kinds = zip(*(pair.targets for pair in self.pairs), strict=True)
-        return [whites_of(paths, max) for paths in kinds]
+        return [whites_of(paths, own_white, max) for paths in kinds]
 
-    def read_targets(self, pair: Pair, whites: Sequence[dict[str, int]]) -> list[np.ndarray]:
+    def read_targets(self, pair: Pair, whites: Sequence[dict[str, float]]) -> list[np.ndarray]:
         """The pair's further targets, as uint8 (H, W). `whites` is from `target_whites`."""
 
-        def read(path: Path, by_suffix: dict[str, int]) -> Mask:
-            white = by_suffix[path.suffix]
-            levels = read_map(path, white)
-            return Mask(levels if white > 1 else to_8_bit(levels, MASK_SCALES), "grey")
+        def read(path: Path, by_suffix: dict[str, float]) -> Mask:
+            if white := by_suffix.get(path.suffix):
+                return Mask(read_map(path, white), "grey")
+            return Mask(to_8_bit(read_map(path), MASK_SCALES), "grey")
 
         found = list(map(read, pair.targets, whites))
         return [

@@ -24,7 +24,7 @@ class DeepImage:
     format: str | None = None
     info: Mapping[Any, Any] = field(default_factory=dict)  # its colours and DPI, as Pillow has them
 
-    def to_pillow(self, scales: Sequence[int] | None) -> Image.Image:
+    def to_pillow(self, scales: Sequence[float] | None) -> Image.Image:
         """8 bits a channel; but with `scales`, a lone channel keeps its values, as labels."""
         values = self.read()
         if values.ndim == 2 and scales:
@@ -66,11 +66,21 @@ def open_deep_png(
     return DeepImage(image.size, read, orientation(image), "PNG", image.info)
 
 
-def to_8_bit(values: np.ndarray, scales: Sequence[int] | None = None) -> np.ndarray:
+def to_8_bit(values: np.ndarray, scales: Sequence[float] | None = None) -> np.ndarray:
     """Rescale to 0..255 from the smallest of `scales` that holds the values.
 
     Without `scales` the values are a photo's, whose type says what white is.
     """
+    scale = scale_of(values, scales)
+    if scale == 255 and values.dtype == np.uint8:
+        return values
+    scaled = values.astype(np.float32)
+    scaled *= 255 / scale
+    return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
+
+
+def scale_of(values: np.ndarray, scales: Sequence[float] | None) -> float:
+    """What `to_8_bit` takes as full brightness."""
     peak = float(values.max())
     if not (peak <= 65535 and (values.min() >= 0 or _only_rings(values, peak, bool(scales)))):
         raise ValueError("its values must lie in 0..1, 0..255 or 0..65535")
@@ -79,11 +89,7 @@ def to_8_bit(values: np.ndarray, scales: Sequence[int] | None = None) -> np.ndar
     scale = next(s for s in scales or _photo_scales(values.dtype) if s >= reach)
     if not scales:
         _refuse_unused_bits(peak, scale, values.dtype)
-    if scale == 255 and values.dtype == np.uint8:
-        return values
-    scaled = values.astype(np.float32)
-    scaled *= 255 / scale
-    return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
+    return scale
 
 
 def _only_rings(values: np.ndarray, peak: float, is_map: bool) -> bool:
@@ -100,7 +106,7 @@ def _photo_scales(dtype: np.dtype) -> Sequence[int]:
     return (65535,) if (dtype.kind, dtype.itemsize) == ("u", 2) else (255, 65535)
 
 
-def _refuse_unused_bits(peak: float, scale: int, dtype: np.dtype) -> None:
+def _refuse_unused_bits(peak: float, scale: float, dtype: np.dtype) -> None:
     """Sensors of 8 to 14 bits leave a wider type nearly black, and nothing says how many."""
     is_plain = scale == 1 or (scale == 255 and dtype.kind != "f")
     if not is_plain and (0 < peak < scale / 16 or 16320 <= peak <= 16383):

@@ -1,11 +1,12 @@
 """Reading another method's saliency maps."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from sod_jax.imaging.depth import MAP_SCALES, DeepImage, to_8_bit
+from sod_jax.imaging.depth import MAP_SCALES, DeepImage, scale_of, to_8_bit
 from sod_jax.imaging.reading import Source, has_deep_values, open_image, upright
 from sod_jax.imaging.shades import (
     LOSSY_FORMATS,
@@ -14,14 +15,15 @@ from sod_jax.imaging.shades import (
     is_grey,
     one_colour_on_black,
 )
+from sod_jax.parallel import parallel_map
 
 
-def read_map(source: Source, white: int = 1) -> np.ndarray:
+def read_map(source: Source, white: float = 1) -> np.ndarray:
     """A map as uint8 (H, W): a cut-out's alpha, grey, or the shades of one colour on black.
 
     In a file of more than 8 bits, full brightness is at least `white`.
     """
-    scales = [scale for scale in MAP_SCALES if scale >= white]
+    scales = [white, *(scale for scale in MAP_SCALES if scale > white)]
     with open_image(source) as opened:
         image = upright(opened, scales)
         if has_deep_values(image):
@@ -47,22 +49,36 @@ def read_map(source: Source, white: int = 1) -> np.ndarray:
         return shades
 
 
-def whites_of(paths: Sequence[Path], choose: Callable[[Iterable[int]], int]) -> dict[str, int]:
-    """For each suffix, the scale that `choose` takes from those of its files."""
-    return {
-        suffix: choose(_white_of(path) for path in paths if path.suffix == suffix)
-        for suffix in {path.suffix for path in paths}
-    }
+def whites_of(
+    paths: Sequence[Path],
+    measure: Callable[[np.ndarray], float],
+    choose: Callable[[list[float]], float],
+) -> dict[str, float]:
+    """For each suffix with files of more than 8 bits, the choice among their full brightnesses."""
+
+    def white_of(path: Path) -> float | None:
+        with open_image(path) as opened:
+            if not (isinstance(opened, DeepImage) or has_deep_values(opened)):
+                return None
+            values = opened.read() if isinstance(opened, DeepImage) else np.asarray(opened)
+            return measure(np.atleast_3d(values)[..., 0])
+
+    found = defaultdict(list)
+    for path, white in zip(paths, parallel_map(white_of, paths), strict=True):
+        if white:
+            found[path.suffix].append(white)
+    return {suffix: choose(whites) for suffix, whites in found.items()}
 
 
-def _white_of(source: Source) -> int:
-    """The scale of a map of more than 8 bits, or else 1. Floats must plainly fill theirs."""
-    with open_image(source) as opened:
-        if not (isinstance(opened, DeepImage) or has_deep_values(opened)):
-            return 1
-        values = opened.read() if isinstance(opened, DeepImage) else np.asarray(opened)
-        peak = np.atleast_3d(values)[..., 0].max()
+def own_white(values: np.ndarray) -> float:
+    """The full brightness that these values are read at, when no other file has a say."""
+    return float(values.max()) if _is_unscaled(values) else scale_of(values, MAP_SCALES)
+
+
+def plain_white(values: np.ndarray) -> float:
+    """The scale that the values plainly have, or else 1. Floats must fill theirs."""
     least, most = (0.8, 1.25) if values.dtype.kind == "f" else (0, 1)
+    peak = values.max()
     return next((scale for scale in MAP_SCALES if least * scale <= peak <= most * scale), 1)
 
 

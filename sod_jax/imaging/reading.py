@@ -154,7 +154,7 @@ def turn(image: Image.Image, orientation: int) -> Image.Image:
     return image.transpose(_TO_UPRIGHT[orientation]) if orientation > 1 else image
 
 
-def upright(image: Image.Image | DeepImage, scales: Sequence[int] | None = None) -> Image.Image:
+def upright(image: Image.Image | DeepImage, scales: Sequence[float] | None = None) -> Image.Image:
     """Decode an open image as a viewer shows it. `scales` is as for `depth.to_8_bit`."""
     if isinstance(image, DeepImage):
         decoded = turn(image.to_pillow(scales), image.orientation)

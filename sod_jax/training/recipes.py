@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import jax
 import optax
 from flax.traverse_util import flatten_dict
 
@@ -52,6 +53,23 @@ def learning_rate(config: Config, steps: int) -> optax.Schedule:
     settings = config.optimizer
     share = warmup_and_decay(steps=steps, warmup=settings.warmup, decay=settings.schedule)
     return lambda step: settings.rate * share(step)
+
+
+def follows_schedule(variant: Variant, params: Any) -> bool:
+    """Whether the optimiser reads `learning_rate`. A variant's may have a rate of its own."""
+    if not callable(variant.optimizer):
+        return variant.optimizer is None
+    readings = []
+
+    def schedule(step: Any) -> float:
+        readings.append(step)
+        return 1.0
+
+    optimizer = variant.optimizer(schedule)
+    state = jax.eval_shape(optimizer.init, params)
+    readings.clear()  # one that only starts from the schedule does not follow it
+    jax.eval_shape(optimizer.update, params, state, params)
+    return bool(readings)
 
 
 def build_recipe(

@@ -27,7 +27,7 @@ from sod_jax.training.frozen import FrozenFeatures
 from sod_jax.training.identity import identify, identify_code, require_same
 from sod_jax.training.logs import RunLog
 from sod_jax.training.patches import PatchValidator, prepare_patches
-from sod_jax.training.recipes import build_recipe, learning_rate, step_options
+from sod_jax.training.recipes import build_recipe, follows_schedule, learning_rate, step_options
 from sod_jax.training.saving import Saver, Validate
 from sod_jax.training.starting import StartingPoint, find_start
 from sod_jax.training.stepping import first_state, run_steps, steps_for_scales
@@ -212,9 +212,10 @@ def _open_log(plan: Plan) -> RunLog:
     steps, done = plan.data.steps(plan.config), plan.progress.done
     clear_unfinished(plan.run, plan.progress)
     record.announce(plan.run, plan.config, plan.start, plan.variant, plan.data, done)
-    follows_schedule = plan.variant.optimizer is None or callable(plan.variant.optimizer)
-    rates = np.asarray(jax.jit(learning_rate(plan.config, steps))(np.arange(steps)))
-    return RunLog(plan.run, done, steps, plan.config.step_size, rates if follows_schedule else None)
+    rates = None
+    if follows_schedule(plan.variant, plan.options.trainable(plan.start.shapes["params"])):
+        rates = np.asarray(jax.jit(learning_rate(plan.config, steps))(np.arange(steps)))
+    return RunLog(plan.run, done, steps, plan.config.step_size, rates)
 
 
 def _train(plan: Plan, saver: Saver, validate: Validate, log: RunLog | None) -> Weights:
