@@ -211,4 +211,6 @@ def test_refiners_and_models_are_not_mistaken_for_each_other():
         sod_jax.load("hpca", refiner="default")
     assert "does not go with scales" in sod("train", *REFINER, "--set=scales=1,2", code=1)
     assert "go together" in sod("train", "--config=smoke", "--set=loss=matting", code=1)
-    assert "model.task" in sod("train", "--config=smoke", f"--init={BUNDLED_REFINER}", code=1)
+    assert "is an edge" in sod("train", "--config=smoke", f"--init={BUNDLED_REFINER}", code=1)
+    assert "is no edge" in sod("train", *REFINER, "--init=default", code=1)
+    assert "export it as .safetensors" in sod("export", BUNDLED_REFINER, "a.onnx", code=1)

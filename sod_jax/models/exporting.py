@@ -46,7 +46,11 @@ def export(
     if flip and kind != ".onnx":
         raise SodError("--flip applies to .onnx only")
     weights = load_weights(model)
-    if weights.model.task == "edges" and kind == ".safetensors" and not size:
+    if weights.model.task == "edges":
+        if kind == ".onnx" or size:
+            raise SodError(
+                f"{model} is an edge refiner; export it as .safetensors, and without --size"
+            )
         module: Any = None
     else:
         module, weights = check_network(model, weights, variant, network)

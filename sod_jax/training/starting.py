@@ -80,7 +80,10 @@ def _from_model(config: Config, init: str, variant: Variant) -> StartingPoint:
         raise SodError(needs_variant(init, weights))
     stated = config.model.model_fields_set
     model = weights.model.resized(config.model.size if "size" in stated else weights.model.size)
-    for key in ("task", *sorted(stated - {"positions"})):
+    if model.task != config.model.task:
+        kind = "an edge refiner, which only" if model.task == "edges" else "no edge refiner, which"
+        raise SodError(f"--init {init} is {kind} the config refiner trains")
+    for key in sorted(stated - {"positions"}):
         wanted, found = getattr(config.model, key), getattr(model, key)
         if wanted != found:
             raise SodError(
