@@ -12,7 +12,7 @@ from gcpa_jax import ConvBN, ops
 from gcpa_jax.blocks import interweave
 from gcpa_jax.layers import Dense
 from gcpa_jax.ops.attention import attend_fused
-from gcpa_jax.ops.gpu_kernels import in_blocks
+from gcpa_jax.ops.gpu_kernels import by_taps, in_blocks
 
 
 def convolve(x, filters, stride=1):
@@ -104,6 +104,12 @@ FAST_PATHS = {
         partial(convolve, stride=2),
         [(2, 12, 10, 3), (7, 7, 3, 8)],
     ),
+    "a small stem in blocks": (
+        as_folded(in_blocks),
+        partial(convolve, stride=2),
+        [(2, 12, 10, 3), (3, 3, 3, 8)],
+    ),
+    "a head by taps": (as_folded(by_taps), convolve, [(2, 9, 8, 16), (3, 3, 16, 1)]),
     "batch norm": (conv_bn, plain_conv_bn, [(2, 9, 8, 16), (3, 3, 16, 8), (8,), (8,)]),
     "batch norm from the input's covariance": (
         partial(conv_bn, stride=2, relu=False),

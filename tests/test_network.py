@@ -15,6 +15,7 @@ from gcpa_jax import Conv, ConvBN, DINOv2, GCPANet, ResNet, ops
 from gcpa_jax.folding import fold
 from gcpa_jax.ops import attention
 from gcpa_jax.ops.cpu_kernels import by_patches, tap_by_tap
+from gcpa_jax.ops.gpu_kernels import kernel_for
 from gcpa_jax.ops.winograd import filter_gradient, to_spectrum, winograd
 from sod_jax.config import SHIPPED, load_config
 from sod_jax.models.network import build_network, variable_shapes
@@ -235,12 +236,35 @@ def test_a_folded_wide_convolution_uses_its_spectrum_and_gives_the_same(width):
 
 
 @pytest.mark.parametrize(
-    ("shape", "stride"), [((2, 8, 6, 3), 2), ((2, 8, 7, 3), 2), ((1, 8, 6, 4), 1)]
+    ("shape", "outputs", "size", "stride", "dilation", "is_reshaped"),
+    [
+        ((2, 8, 6, 3), 4, 7, 2, 1, True),
+        ((2, 8, 6, 3), 4, 3, 2, 1, True),
+        ((2, 5, 6, 8), 1, 3, 1, 1, True),
+        ((2, 8, 7, 3), 4, 7, 2, 1, False),
+        ((1, 8, 6, 4), 4, 7, 1, 1, False),
+        ((2, 6, 6, 8), 1, 3, 2, 1, False),
+        ((2, 5, 6, 8), 1, 3, 1, 2, False),
+    ],
 )
-def test_the_gpus_choice_of_kernel_changes_no_result(shape, stride):
-    random = np.random.default_rng(0)
-    x, filters = (  # small whole numbers, whose sums bfloat16 holds exactly
-        jnp.asarray(random.integers(-1, 2, x), jnp.bfloat16) for x in (shape, (4, 7, 7, shape[3]))
+def test_the_gpus_choice_of_kernel_changes_no_result(
+    monkeypatch, shape, outputs, size, stride, dilation, is_reshaped
+):
+    monkeypatch.setattr("gcpa_jax.ops.convolution.trains_on_gpu", lambda: True)
+    # Small whole numbers, whose sums bfloat16 holds exactly.
+    random, steps = np.random.default_rng(0), {"stride": stride, "dilation": dilation}
+    x = jnp.asarray(random.integers(-1, 2, shape), jnp.bfloat16)
+    filters = np.float32(random.integers(-1, 2, (size, size, shape[3], outputs)))
+    folded = jnp.asarray(filters.transpose(3, 0, 1, 2), jnp.bfloat16)
+
+    def both_ways(convolve):
+        output, backward = jax.vjp(lambda *inputs: convolve(*inputs, **steps), x, filters)
+        return output, backward(jnp.sign(output))
+
+    fast, plain = (
+        jax.jit(both_ways, static_argnums=0)(x) for x in (ops.convolve_for_training, ops.convolve)
     )
-    fast = jax.jit(ops.convolve_on_gpu, static_argnames="stride")(x, filters, stride=stride)
-    np.testing.assert_array_equal(fast, ops.convolve(x, filters, stride=stride, layout="OHWI"))
+    jax.tree.map(np.testing.assert_array_equal, fast, plain)
+    inferred = jax.jit(lambda: ops.convolve_on_gpu(x, folded, **steps))()
+    np.testing.assert_array_equal(inferred, plain[0])
+    assert bool(kernel_for(x, folded.shape, **steps)) == is_reshaped

@@ -16,8 +16,8 @@ from gcpa_jax.ops.cpu_kernels import (
     pointwise,
     tap_by_tap,
 )
-from gcpa_jax.ops.devices import computed_once, trains_on_cpu
-from gcpa_jax.ops.gpu_kernels import in_blocks
+from gcpa_jax.ops.devices import computed_once, trains_on_cpu, trains_on_gpu
+from gcpa_jax.ops.gpu_kernels import kernel_for
 from gcpa_jax.ops.winograd import filter_gradient, to_spectrum, winograd
 
 
@@ -63,11 +63,8 @@ def _keep_the_gradients_order(dtype: DTypeLike, primals: Any, tangents: Any) -> 
 
 def convolve_on_gpu(x: Array, filters: Array, *, stride: int = 1, dilation: int = 1) -> Array:
     """`convolve` for inference, with filters (O, H, W, I), by the kernel that suits them."""
-    _, height, width, channels = x.shape
-    is_stem = filters.shape[1:] == (7, 7, channels) and channels <= 4
-    halves_evenly = (stride, dilation) == (2, 1) and height % 2 == width % 2 == 0
-    if is_stem and halves_evenly and x.dtype == filters.dtype == jnp.bfloat16:
-        return in_blocks(x, filters)
+    if x.dtype == filters.dtype and (kernel := kernel_for(x, filters.shape, stride, dilation)):
+        return kernel(x, filters)
     return convolve(x, filters, stride=stride, dilation=dilation, layout="OHWI")
 
 
@@ -98,10 +95,13 @@ def convolve_on_cpu(
 
 
 def convolve_for_training(x: Array, filters: Array, *, stride: int = 1, dilation: int = 1) -> Array:
-    """`convolve`, through the CPU kernels in both directions when it runs on one.
+    """`convolve`, through this device's kernels in both directions.
 
     A custom gradient rules out forward-mode differentiation, so only the train step gets it.
     """
+    outputs_first = (filters.shape[3], *filters.shape[:3])
+    if trains_on_gpu() and (kernel := kernel_for(x, outputs_first, stride, dilation)):
+        return kernel(x, _narrow(filters, x.dtype).transpose(3, 0, 1, 2))
     if trains_on_cpu() and x.dtype == jnp.float32:
         large = x.shape[1] * x.shape[2] >= 256 and x.shape[3] >= 64
         if large and _is_dense_3x3(x, filters, stride, dilation):

@@ -40,6 +40,11 @@ def trains_on_cpu() -> bool:
     return replica_count() > 0 and jax.default_backend() == "cpu"
 
 
+def trains_on_gpu() -> bool:
+    """Whether this is being traced for a train step on a card."""
+    return replica_count() > 0 and jax.default_backend() == "gpu"
+
+
 def computed_once(x: jax.Array) -> jax.Array:
     """`x`, which a train step on a CPU then stores.
 

@@ -1,7 +1,23 @@
-"""A stem's convolution, reshaped so that it fills a card's tensor cores."""
+"""Convolutions with few channels on one side, reshaped so that they fill a card's tensor cores."""
+
+from collections.abc import Callable, Sequence
+from itertools import product
 
 import jax.numpy as jnp
 from jax import Array, lax
+
+
+def kernel_for(
+    x: Array, shape: Sequence[int], stride: int, dilation: int
+) -> Callable[[Array, Array], Array] | None:
+    """The kernel for filters of the shape (O, H, W, I), if cuDNN's own is slow for them."""
+    _, height, width, channels = x.shape
+    if x.dtype != jnp.bfloat16 or dilation != 1:
+        return None
+    is_stem = shape[1:] in ((3, 3, channels), (7, 7, channels)) and channels <= 4
+    if is_stem and stride == 2 and height % 2 == width % 2 == 0:
+        return in_blocks
+    return by_taps if shape == (1, 3, 3, channels) and stride == 1 else None
 
 
 def in_blocks(x: Array, filters: Array) -> Array:
@@ -12,13 +28,28 @@ def in_blocks(x: Array, filters: Array) -> Array:
     half, spare = filters.shape[1] // 2, (0, 4 - x.shape[3])
     # The filters grow to an even side, in the direction that lines them up with the blocks.
     growth, border = (half % 2, 1 - half % 2), (half + half % 2, half - half % 2)
-    return lax.conv_general_dilated(
+    return _convolve_inside(
         _stack_blocks(jnp.pad(x, ((0, 0), border, border, spare))),
         _stack_blocks(jnp.pad(filters, ((0, 0), growth, growth, spare))),
-        (1, 1),
-        "VALID",
-        dimension_numbers=("NHWC", "OHWI", "NHWC"),
     )
+
+
+def by_taps(x: Array, filters: Array) -> Array:
+    """Filters (1, 3, 3, I), as a 1x1 filter for each tap, whose outputs are shifted and added."""
+    _, height, width, channels = x.shape
+    # Sixteen outputs fill a tile, where nine would not.
+    taps = jnp.pad(filters.reshape(9, 1, 1, channels), ((0, 7), (0, 0), (0, 0), (0, 0)))
+    shares = jnp.pad(_convolve_inside(x, taps), ((0, 0), (1, 1), (1, 1), (0, 0)))
+    shifted = [
+        shares[:, i : i + height, j : j + width, 3 * i + j, None].astype(jnp.float32)
+        for i, j in product(range(3), repeat=2)
+    ]
+    return sum(shifted[1:], shifted[0]).astype(x.dtype)
+
+
+def _convolve_inside(x: Array, filters: Array) -> Array:
+    layouts = ("NHWC", "OHWI", "NHWC")
+    return lax.conv_general_dilated(x, filters, (1, 1), "VALID", dimension_numbers=layouts)
 
 
 def _stack_blocks(x: Array) -> Array:
