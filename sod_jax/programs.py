@@ -34,9 +34,9 @@ def stored_programs(wanted: bool = True) -> Iterator[None]:
         _folder = None
 
 
-def storable(function: Callable[..., Any]) -> Callable[..., Any]:
+def storable(function: Callable[..., Any], **jit_options: Any) -> Callable[..., Any]:
     """`jax.jit` with a static first argument, whose `repr` must say all that it is."""
-    jitted, lock = jax.jit(function, static_argnums=0), threading.Lock()
+    jitted, lock = jax.jit(function, static_argnums=0, **jit_options), threading.Lock()
 
     @wraps(function)
     def call(static: Any, *arrays: Any) -> Any:

@@ -247,3 +247,9 @@ def test_looking_inside(trained_run):
         sod_jax.look_inside(model, PHOTO, ["decoder"])
     sod("layers", save(PHOTO, "x.png"), "--out=stages.png", "--model", trained_run)
     assert min(pixels("stages.png").shape[:2]) > 4 * 200
+
+
+def test_the_forward_stage_runs_inside_a_callers_jit():
+    model = sod_jax.load("center")
+    images = model.prepare(Image.new("RGB", (9, 7)))[None]
+    np.testing.assert_allclose(jax.jit(model.forward)(images), model.forward(images), atol=1e-6)

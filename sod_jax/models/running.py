@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -15,6 +15,9 @@ from sod_jax.programs import storable
 # Weights and uint8 (N, side, side, 3) -> (N, h, w), or that and further arrays (N, ...).
 # It is hashable, so that equal ones share a compilation.
 Forward = Callable[[Any, jax.Array], Any]
+
+# A product that XLA first offers to Triton keeps its GELU apart, even when cuBLAS then wins it.
+COMPILER_OPTIONS = {"xla_gpu_enable_triton_gemm": False}
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class PlacedWeights:
 
     def run(self, forward: Forward, pixels: Any) -> Any:
         """`forward`, on all devices if their number divides that of the images."""
+        if isinstance(pixels, jax.core.Tracer):  # jax 0.11 refuses options on an inner `jit`
+            return jax.jit(forward)(self.on_first, pixels)
         devices = jax.local_device_count()
         if devices == 1 or len(pixels) % devices:
             return _on_one(forward, self.on_first, pixels)
@@ -55,12 +60,12 @@ def _sharding(devices: int, spec: PartitionSpec) -> NamedSharding:
     return NamedSharding(Mesh(np.array(jax.local_devices()[:devices]), ("images",)), spec)
 
 
-@storable
+@partial(storable, compiler_options=COMPILER_OPTIONS)
 def _on_one(forward: Forward, weights: Any, pixels: Any) -> Any:
     return forward(weights, pixels)
 
 
-@jax.jit(static_argnums=(0, 1))
+@jax.jit(static_argnums=(0, 1), compiler_options=COMPILER_OPTIONS)
 def _on_several(forward: Forward, mesh: Mesh, weights: Any, pixels: Any) -> Any:
     specs = (PartitionSpec(), PartitionSpec("images"))
     shared = jax.shard_map(forward, mesh=mesh, in_specs=specs, out_specs=specs[1], check_vma=False)
