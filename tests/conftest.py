@@ -22,6 +22,12 @@ def pytest_configure(config):
     sod_jax.configure()
 
 
+def pytest_ignore_collect(collection_path, config):
+    """A card's machine need not have the libraries that the other tests compare with."""
+    is_other = collection_path.match("test_*.py") and collection_path.name != "test_gpu.py"
+    return True if is_other and config.option.markexpr == "gpu" else None
+
+
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -14,7 +14,18 @@ from gcpa_jax import ops
 from gcpa_jax.ops.devices import cuda_capability
 from sod_jax import runtime
 from tests.fast_paths import FAST_PATHS, largest_error
-from tests.helpers import EXAMPLES, finish, pixels, quick_config, sod, start_python, write_dataset
+from tests.helpers import (
+    EXAMPLES,
+    finish,
+    pixels,
+    quick_arguments,
+    quick_config,
+    sod,
+    start_python,
+    write_dataset,
+)
+
+VALIDATION = "validation.data=scenes:16"
 
 pytestmark = [
     pytest.mark.gpu,
@@ -25,6 +36,16 @@ needs_ampere = pytest.mark.skipif((cuda_capability() or 0) < 8, reason="needs a 
 
 def on_the_cpu(*arguments):
     return start_python("-m", "sod_jax", *arguments, JAX_PLATFORMS="cpu")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def run_under_way(tmp_path_factory):
+    """A run, which compiles beside the other tests. Resuming it then reads cached programs."""
+    run = tmp_path_factory.mktemp("gpu") / "run"
+    arguments = ("-m", "sod_jax", *quick_arguments(VALIDATION), "--out", run)
+    with start_python(*arguments, XLA_PYTHON_CLIENT_PREALLOCATE="false") as process:
+        yield run, process
+        process.kill()
 
 
 def level_differences(first, second):
@@ -91,12 +112,12 @@ def test_the_scorer_equals_the_cpus():
     assert {name: gpu[name] for name in scores} == pytest.approx(scores, abs=1e-5)
 
 
-def test_a_run_learns_resumes_and_restores():
-    config = quick_config("validation.data=scenes:16")
-    run = sod_jax.train(config, out="run")
+def test_a_run_learns_resumes_and_restores(run_under_way):
+    run, process = run_under_way
+    finish(process)
     whole = json.loads((run / "results.json").read_text())["validation"]["s_measure"]
     shutil.rmtree(run / "checkpoints/120")
-    sod_jax.train(config, out=run)
+    sod_jax.train(quick_config(VALIDATION), out=run)
     resumed = json.loads((run / "results.json").read_text())["validation"]["s_measure"]
     [restored] = sod_jax.evaluate(run, "scenes:16", batch_size=8)
     assert whole > 0.74
