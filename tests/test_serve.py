@@ -191,6 +191,16 @@ def test_another_address_needs_a_token(client):
         )
 
 
+def test_a_request_without_a_quality_gets_the_models_own():
+    model = sod_jax.load("center", quality="fine")
+    with TestClient(create_app({"center": model}, Limits())) as client:
+        usual, fine, plain = (
+            post(client, format="map", **query).content
+            for query in ({}, {"quality": "fine"}, {"quality": "plain"})
+        )
+    assert usual == fine != plain
+
+
 def test_requests_that_wait_together_share_a_batch_and_keep_their_own_answers():
     model, batches, gate = sod_jax.load("hpca"), [], threading.Event()
     photos = [draw_scene(index)[0] for index in range(5)]

@@ -127,7 +127,7 @@ def _make_task(
     file_type = FILE_TYPES[options.file_type]
     if style.is_transparent:
         require_alpha(file_type)
-    model = models[name].at(options.quality).for_style(style)
+    model = models[name].at(options.quality or models[name].quality).for_style(style)
     model.empty_check = options.empty_check
 
     def answer(photo: Image.Image, found: Finding) -> Response:
