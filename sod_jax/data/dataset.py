@@ -1,6 +1,6 @@
 """The one dataset interface."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from sod_jax.imaging.depth import MASK_SCALES, to_8_bit
-from sod_jax.imaging.maps import own_white, read_map, whites_of
+from sod_jax.imaging.maps import by_suffix, deep_whites, own_white, read_map
 from sod_jax.imaging.masks import Mask, align, read_mask
 from sod_jax.imaging.reading import Record
 
@@ -59,20 +59,24 @@ class Dataset:
     def read_mask(self, pair: Pair) -> Mask:
         return read_mask(pair.mask, photo=pair.photo, labels=self.options.foreground)
 
-    def target_whites(self) -> list[dict[str, float]]:
-        """For each further target, the scales that hold all its files, as depths need."""
-        kinds = zip(*(pair.targets for pair in self.pairs), strict=True)
-        return [whites_of(paths, own_white, max) for paths in kinds]
+    def target_whites(self) -> dict[Path, float]:
+        """For each target file of more than 8 bits, the scale that holds its whole folder."""
+        whites: dict[Path, float] = {}
+        for paths in zip(*(pair.targets for pair in self.pairs), strict=True):
+            own = deep_whites(paths, own_white)
+            shared = by_suffix(own, max)
+            whites |= {path: shared[path.suffix] for path in own}
+        return whites
 
-    def read_targets(self, pair: Pair, whites: Sequence[dict[str, float]]) -> list[np.ndarray]:
+    def read_targets(self, pair: Pair, whites: Mapping[Path, float]) -> list[np.ndarray]:
         """The pair's further targets, as uint8 (H, W). `whites` is from `target_whites`."""
 
-        def read(path: Path, by_suffix: dict[str, float]) -> Mask:
-            if white := by_suffix.get(path.suffix):
-                return Mask(read_map(path, white), "grey")
+        def read(path: Path) -> Mask:
+            if path in whites:
+                return Mask(read_map(path, whites[path]), "grey")
             return Mask(to_8_bit(read_map(path), MASK_SCALES), "grey")
 
-        found = list(map(read, pair.targets, whites))
+        found = list(map(read, pair.targets))
         return [
             align(target, path, pair.require_photo()).values
             for target, path in zip(found, pair.targets, strict=True)

@@ -11,7 +11,7 @@ from sod_jax.data.dataset import Dataset, Pair
 from sod_jax.data.pairing import Index, suffixed_files
 from sod_jax.errors import SodError, some_of
 from sod_jax.evaluation.counting import Entry
-from sod_jax.imaging.maps import plain_white, read_map, whites_of
+from sod_jax.imaging.maps import by_suffix, deep_whites, plain_white, read_map
 from sod_jax.imaging.reading import read_photo
 from sod_jax.imaging.resizing import flatten, resize_map
 from sod_jax.levels import THRESHOLD
@@ -45,7 +45,7 @@ def require_maps(folder: Path, paths: Index, dataset: Dataset) -> None:
 def entries_of(paths: Sequence[Path]) -> Iterator[Entry]:
     """The maps, on one scale for each format. One file alone may only be faint."""
     if any(read_map(path).max() > 1 for path in _a_few(paths, _UNTIL_SURE)):
-        whites = whites_of(_a_few(paths, _VOTERS), plain_white, median_high)
+        whites = by_suffix(deep_whites(_a_few(paths, _VOTERS), plain_white), median_high)
         return (partial(read_map, path, whites.get(path.suffix, 1)) for path in paths)
     return (x * np.uint8(255) if x.max() == 1 else x for x in map(read_map, paths))
 

@@ -1,7 +1,6 @@
 """Reading another method's saliency maps."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -49,12 +48,8 @@ def read_map(source: Source, white: float = 1) -> np.ndarray:
         return shades
 
 
-def whites_of(
-    paths: Sequence[Path],
-    measure: Callable[[np.ndarray], float],
-    choose: Callable[[list[float]], float],
-) -> dict[str, float]:
-    """For each suffix with files of more than 8 bits, the choice among their full brightnesses."""
+def deep_whites(paths: Sequence[Path], measure: Callable[[np.ndarray], float]) -> dict[Path, float]:
+    """The full brightness of each file that has more than 8 bits."""
 
     def white_of(path: Path) -> float | None:
         with open_image(path) as opened:
@@ -63,11 +58,17 @@ def whites_of(
             values = opened.read() if isinstance(opened, DeepImage) else np.asarray(opened)
             return measure(np.atleast_3d(values)[..., 0])
 
-    found = defaultdict(list)
-    for path, white in zip(paths, parallel_map(white_of, paths), strict=True):
-        if white:
-            found[path.suffix].append(white)
-    return {suffix: choose(whites) for suffix, whites in found.items()}
+    return {path: x for path, x in zip(paths, parallel_map(white_of, paths), strict=True) if x}
+
+
+def by_suffix(
+    whites: Mapping[Path, float], choose: Callable[[Iterable[float]], float]
+) -> dict[str, float]:
+    """For each suffix, the choice among its files' `deep_whites`."""
+    return {
+        suffix: choose(white for path, white in whites.items() if path.suffix == suffix)
+        for suffix in {path.suffix for path in whites}
+    }
 
 
 def own_white(values: np.ndarray) -> float:

@@ -93,7 +93,7 @@ def _write_pairs(dataset: Dataset, side: int, file: IO[bytes]) -> dict[str, Any]
 
 
 def _example(
-    dataset: Dataset, side: int, whites: Sequence[dict[str, float]], pair: Pair
+    dataset: Dataset, side: int, whites: dict[Path, float], pair: Pair
 ) -> tuple[bytes, bytes, Remarks] | SodError:
     try:
         photo, mask = resize_photo(read_photo(pair.require_photo()), side), dataset.read_mask(pair)
