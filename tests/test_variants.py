@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import cv2
@@ -18,13 +19,16 @@ import sod_jax
 from gcpa_jax import Backbone, ConcatAggregation, Conv, ConvBN, GCPANet, SelfRefinement, losses
 from sod_jax import SodError
 from sod_jax.data.scenes import draw_scene
+from sod_jax.models.checkpoints import LATEST, Checkpoint, write_checkpoint
 from sod_jax.models.loading import load_weights
 from sod_jax.models.network import Logits, variable_shapes
 from sod_jax.models.variants import Variant, gather_variant, signed
 from sod_jax.models.weights import Weights, encode_weights
 from sod_jax.reporting.histories import read_log
+from sod_jax.training.contracts import trace_shapes
 from sod_jax.training.feeding import open_sources, prepare_data
-from sod_jax.training.recipes import follows_schedule
+from sod_jax.training.folder import find_progress
+from sod_jax.training.recipes import build_recipe, follows_schedule, step_options
 from sod_jax.training.record import weights_template
 from sod_jax.training.starting import find_start
 from tests.helpers import (
@@ -226,6 +230,69 @@ def test_a_mode_that_nothing_would_set_is_refused():
             sod_jax.train(quick_config("data=scenes:9"), network=network, out="run")
 
 
+class Noisy(nn.Module):
+    deterministic: bool | None = None
+
+    def __call__(self, x, train=False, deterministic=None):
+        return x
+
+
+class Steady(nn.Module):
+    deterministic: bool = True
+
+    @nn.compact
+    def __call__(self, x, deterministic=None):
+        return Conv(1)(x)[..., 0]
+
+
+def calling(layer):
+    """A network that gives its input and its mode to `layer` first."""
+
+    class Own(GCPANet):
+        @nn.compact
+        def __call__(self, x):
+            return super().__call__(layer(x, self.is_mutable_collection("batch_stats")))
+
+    return Own(PlainBackbone(), 4)
+
+
+@pytest.mark.parametrize(
+    ("network", "refusal"),
+    [
+        (calling(lambda x, training: Noisy()(x, training)), None),
+        (calling(lambda x, training: Noisy(not training)(x, train=training)), None),
+        (calling(lambda x, training: nn.Dropout(0.1, deterministic=not training)(x)), None),
+        (calling(lambda x, _: nn.WeightNorm(nn.Conv(3, (1, 1)))(x)), None),
+        (calling(lambda x, _: nn.Sequential([Noisy()])(x)), "Noisy takes `train`"),
+        (Steady(), "Steady takes `deterministic`"),
+        (calling(lambda x, _: nn.WeightNorm(Conv(3))(x)), "wrap Flax's own"),
+    ],
+)
+def test_only_modules_that_cannot_work_as_meant_are_refused(network, refusal):
+    config, variant = quick_config(), Variant(network)
+    start = find_start(config, variant)
+    with pytest.raises(SodError, match=refusal) if refusal else nullcontext():
+        recipe = build_recipe(config, start, variant, 9)
+        _, batch = trace_shapes(recipe, step_options(config, start.model), start, 32)
+        assert batch.masks.shape == (2, 32, 32)
+
+
+def test_a_misspelt_part_does_not_stop_a_model_from_loading():
+    file = Path(write_variant())
+    write_random_weights(gather_variant(file).build(quick_config().model))
+    file.write_text(file.read_text() + "\naugmentation = print")
+    assert sod_jax.load("model.safetensors", variant=file).side == 32
+
+
+def test_a_checkpoint_that_holds_sown_values_is_resumed_without_them():
+    variables = {"params": {"bias": np.ones(2)}, "losses": {"mean": (np.ones(1),)}}
+    weights = Weights(quick_config().model, variables, "Own()")
+    Path("run").mkdir()
+    write_checkpoint(Path("run", LATEST), Checkpoint(1, weights, {}, {"a": np.ones(1)}, variables))
+    latest = find_progress(Path("run")).latest
+    assert list(latest.weights.variables) == list(latest.unaveraged) == ["params"]
+
+
 def write_random_weights(network, name="model.safetensors"):
     model = quick_config().model
     variables = random_variables(variable_shapes(network, model))
@@ -388,6 +455,16 @@ def test_a_deep_target_has_one_scale_in_all_its_files(dtype, usual, peaks, white
     assert [x.read(0)[16, 16, 4] for x in examples] == [round(255 * usual / white)] * 3
 
 
+def test_a_deep_target_leaves_those_of_8_bits_beside_it_alone():
+    folder = write_dataset("set", 3)
+    whites = (np.uint8(1), np.uint8(255), np.uint16(65535))
+    for path, white in zip(sorted(folder.glob("masks/*")), whites, strict=True):
+        save((pixels(path) > 128) * white, folder / "edges" / path.name)
+    config = quick_config("data=set", "targets=edges", "validation.fraction=0")
+    examples = prepare_data(config, open_sources(config), 32, None).examples
+    assert [x.read(0)[..., 4].max() for x in examples] == [255] * 3
+
+
 def test_ones_own_optimiser_and_augmentation_are_used_and_remembered():
     def run(rate=1.0, level=0.0):
         return train_small(
@@ -454,6 +531,7 @@ def test_init_keeps_the_tensors_that_fit_and_lists_the_rest():
         ("augment = lambda key, example: example[..., :3]", "augment must return"),
         ("loss = optimiser = sum", "name it `optimizer`"),
         ("import random\naugment = lambda key, x: x * random.random()", "would never change"),
+        ("import jax, random\naugment = jax.jit(lambda _, x: x * random.random())", "never change"),
         ("import numpy\naugment = lambda key, x: x * numpy.random.rand()", "would never change"),
         (
             "import numpy\nown = numpy.random.default_rng(0)\n"

@@ -41,6 +41,7 @@ class Variant:
     optimizer: Any = None
     file: Path | None = None
     neighbours: tuple[Path, ...] = ()  # the files that it imports from beside it
+    near_misses: tuple[str, ...] = ()  # the file's names that look like those of parts
 
     def __post_init__(self) -> None:
         if self.loss and self.objective:
@@ -50,6 +51,15 @@ class Variant:
     def parts(self) -> list[str]:
         """The names of the parts that it replaces."""
         return [name for name in PARTS if getattr(self, name) is not None]
+
+    def refuse_misspellings(self) -> None:
+        """Refuse a name that was probably meant as a part, and that training would pass over."""
+        for wrong in self.near_misses:
+            if (right := _MISSPELLINGS[wrong]) not in self.parts:
+                raise SodError(
+                    f"variant {self.file} defines `{wrong}`; name it `{right}` to have it used, "
+                    "or anything else to train without it"
+                )
 
     def build(self, model: ModelConfig) -> nn.Module:
         """Its network, or else the config's."""
@@ -90,12 +100,14 @@ def _run_file(path: Path) -> Variant:
         raise SodError(f"{where}: {type(error).__name__}: {first_line(error)}") from error
     found: dict[str, Any] = {part: getattr(module, part, None) for part in PARTS}
     parts = {name: part for name, part in found.items() if not isinstance(part, ModuleType)}
-    variant = Variant(**parts, file=path, neighbours=tuple(neighbours))
-    for wrong, right in _MISSPELLINGS.items():
-        is_meant = not isinstance(getattr(module, wrong, None), ModuleType | None)
-        if is_meant and right not in variant.parts:
-            raise SodError(f"variant {path} defines `{wrong}`; to have it used, name it `{right}`")
+    near_misses = [
+        x for x in _MISSPELLINGS if not isinstance(getattr(module, x, None), ModuleType | None)
+    ]
+    variant = Variant(
+        **parts, file=path, neighbours=tuple(neighbours), near_misses=tuple(near_misses)
+    )
     if not variant.parts:
+        variant.refuse_misspellings()
         raise SodError(f"variant {path} defines none of: {', '.join(PARTS)}")
     return variant
 

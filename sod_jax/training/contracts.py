@@ -3,13 +3,14 @@
 import inspect
 import pickle
 import random
+import re
 from typing import Any
 
 import flax.linen as nn
 import jax
 import numpy as np
 
-from gcpa_jax import GCPANet
+from gcpa_jax import Conv, GCPANet
 from gcpa_jax.recipe import Augmentation, Batch, Recipe, logits_of
 from gcpa_jax.step import StepOptions, to_batch
 from sod_jax.errors import SodError
@@ -17,6 +18,9 @@ from sod_jax.programs import digest_program
 from sod_jax.training.starting import StartingPoint
 
 _MODES = ("train", "training", "is_training", "deterministic")
+_PARTS = re.compile(
+    r"backbone|attention|(context|aggregation|refinement)\d+"
+)  # as GCPANet names them
 _TRACES = 8  # a generator of its own shows only when a draw changes the program
 
 
@@ -30,7 +34,7 @@ def trace_shapes(
     def run(variables: Any, pixels: jax.Array) -> tuple[Any, Batch]:
         key = jax.random.key(0)
         batch = to_batch(recipe.augment, options, jax.random.split(key), pixels)
-        with _refusing_modes(recipe.network):
+        with _checking_modules(recipe.network):
             output, _ = recipe.network.apply(
                 variables, batch.images, mutable=["batch_stats"], rngs={"dropout": key}
             )
@@ -84,23 +88,40 @@ def digest_augmentation(augment: Augmentation, example: Any) -> str:
     return digest
 
 
-def _refusing_modes(network: nn.Module) -> Any:
-    """A module whose mode is never set would train as in inference, or predict as in training."""
-    called_by_us = 1 if isinstance(network, GCPANet) else 0  # how deep such modules lie
+def _checking_modules(network: nn.Module) -> Any:
+    """Within this, each module that the network calls is checked."""
 
     def intercept(call: Any, arguments: Any, keywords: Any, context: Any) -> Any:
         module = context.module
-        if context.method_name == "__call__" and len(module.path) <= called_by_us:
-            parameters = inspect.signature(type(module).__call__).parameters
-            values = vars(module) | {name: x.default for name, x in parameters.items()}
-            if modes := [name for name in _MODES if values.get(name) is not None]:
-                raise SodError(
-                    f"{type(module).__name__} takes `{modes[0]}`, which nothing would switch; in "
-                    'its place use self.is_mutable_collection("batch_stats"), true in training'
-                )
+        if context.method_name == "__call__":
+            is_a_part = isinstance(network, GCPANet) and _PARTS.fullmatch("/".join(module.path))
+            _refuse_unset_modes(module, arguments, keywords, bool(is_a_part or not module.path))
+            _refuse_wrapped_filters(module)
         return call(*arguments, **keywords)
 
     return nn.intercept_methods(intercept)
+
+
+def _refuse_unset_modes(module: Any, arguments: Any, keywords: Any, is_called_by_us: bool) -> None:
+    """A module whose mode is never set would train as in inference, or predict as in training."""
+    _, *parameters = inspect.signature(type(module).__call__).parameters.values()
+    unset = [x for x in parameters[len(arguments) :] if x.name not in keywords]
+    names = {x.name for x in unset if x.default is not None}
+    if is_called_by_us:  # a user's own code may set a field anew for each call
+        names |= {name for name, value in vars(module).items() if value is not None}
+    if modes := [name for name in _MODES if name in names]:
+        raise SodError(
+            f"{type(module).__name__} takes `{modes[0]}`, which nothing would switch; in "
+            'its place use self.is_mutable_collection("batch_stats"), true in training'
+        )
+
+
+def _refuse_wrapped_filters(module: nn.Module) -> None:
+    """Flax's wrappers look for a `kernel`, and folding lays a `Conv`'s filters out anew."""
+    if isinstance(module, nn.WeightNorm | nn.SpectralNorm) and isinstance(
+        module.layer_instance, Conv
+    ):
+        raise SodError(f"{type(module).__name__} cannot wrap gcpa_jax.Conv; wrap Flax's own Conv")
 
 
 def check_optimizer_state(state: Any) -> None:

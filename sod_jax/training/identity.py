@@ -54,6 +54,9 @@ def identify_code(
     found = dict.fromkeys(_CODE, _BUILT_IN)
     if not variant.parts:
         return found
+    if variant.augment:  # first, since a `jit` of its own makes its draws only once
+        example = jax.ShapeDtypeStruct((side, side, 4 + len(options.targets)), np.float32)
+        found["augmentation code"] = digest_augmentation(recipe.augment, example)
     output, batch = trace_shapes(recipe, options, start, side)
     params, key = options.trainable(start.shapes["params"]), jax.random.key(0)
 
@@ -73,9 +76,6 @@ def identify_code(
         found["loss code"] = digest_program(
             _with_gradient(lambda *x: recipe.objective(*x)[0]), *wide
         )
-    if variant.augment:
-        example = jax.ShapeDtypeStruct((side, side, 4 + len(options.targets)), np.float32)
-        found["augmentation code"] = digest_augmentation(recipe.augment, example)
     if variant.optimizer is not None:
         state = jax.eval_shape(recipe.optimizer.init, params)
         check_optimizer_state(state)

@@ -122,6 +122,7 @@ def with_arguments(config: Config, data: Any, init: Location | None) -> Config:
 
 
 def _check(config: Config, variant: Variant) -> None:
+    variant.refuse_misspellings()
     if config.batch_size % jax.device_count():
         raise SodError(
             f"batch_size {config.batch_size} must be a multiple of the {jax.device_count()} devices"
