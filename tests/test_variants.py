@@ -237,6 +237,11 @@ class Noisy(nn.Module):
         return x
 
 
+class Merging(nn.Module):
+    def __call__(self, *inputs, training=False):
+        return sum(inputs)
+
+
 class Steady(nn.Module):
     deterministic: bool = True
 
@@ -264,6 +269,7 @@ def calling(layer):
         (calling(lambda x, training: nn.Dropout(0.1, deterministic=not training)(x)), None),
         (calling(lambda x, _: nn.WeightNorm(nn.Conv(3, (1, 1)))(x)), None),
         (calling(lambda x, _: nn.Sequential([Noisy()])(x)), "Noisy takes `train`"),
+        (calling(lambda x, _: Merging()(x, x)), "Merging takes `training`"),
         (Steady(), "Steady takes `deterministic`"),
         (calling(lambda x, _: nn.WeightNorm(Conv(3))(x)), "wrap Flax's own"),
     ],

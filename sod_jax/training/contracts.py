@@ -18,9 +18,7 @@ from sod_jax.programs import digest_program
 from sod_jax.training.starting import StartingPoint
 
 _MODES = ("train", "training", "is_training", "deterministic")
-_PARTS = re.compile(
-    r"backbone|attention|(context|aggregation|refinement)\d+"
-)  # as GCPANet names them
+_GCPANETS_PARTS = re.compile(r"backbone|attention|(context|aggregation|refinement)\d+")
 _TRACES = 8  # a generator of its own shows only when a draw changes the program
 
 
@@ -94,8 +92,9 @@ def _checking_modules(network: nn.Module) -> Any:
     def intercept(call: Any, arguments: Any, keywords: Any, context: Any) -> Any:
         module = context.module
         if context.method_name == "__call__":
-            is_a_part = isinstance(network, GCPANet) and _PARTS.fullmatch("/".join(module.path))
-            _refuse_unset_modes(module, arguments, keywords, bool(is_a_part or not module.path))
+            path = "/".join(module.path)
+            is_a_part = isinstance(network, GCPANet) and bool(_GCPANETS_PARTS.fullmatch(path))
+            _refuse_unset_modes(module, arguments, keywords, is_a_part or not path)
             _refuse_wrapped_filters(module)
         return call(*arguments, **keywords)
 
@@ -105,8 +104,8 @@ def _checking_modules(network: nn.Module) -> Any:
 def _refuse_unset_modes(module: Any, arguments: Any, keywords: Any, is_called_by_us: bool) -> None:
     """A module whose mode is never set would train as in inference, or predict as in training."""
     _, *parameters = inspect.signature(type(module).__call__).parameters.values()
-    unset = [x for x in parameters[len(arguments) :] if x.name not in keywords]
-    names = {x.name for x in unset if x.default is not None}
+    by_position = [x.name for x in parameters if x.kind != x.KEYWORD_ONLY][: len(arguments)]
+    names = {x.name for x in parameters if x.default is not None} - {*by_position, *keywords}
     if is_called_by_us:  # a user's own code may set a field anew for each call
         names |= {name for name, value in vars(module).items() if value is not None}
     if modes := [name for name in _MODES if name in names]:
@@ -118,9 +117,8 @@ def _refuse_unset_modes(module: Any, arguments: Any, keywords: Any, is_called_by
 
 def _refuse_wrapped_filters(module: nn.Module) -> None:
     """Flax's wrappers look for a `kernel`, and folding lays a `Conv`'s filters out anew."""
-    if isinstance(module, nn.WeightNorm | nn.SpectralNorm) and isinstance(
-        module.layer_instance, Conv
-    ):
+    wrapped = module.layer_instance if isinstance(module, nn.WeightNorm | nn.SpectralNorm) else None
+    if isinstance(wrapped, Conv):
         raise SodError(f"{type(module).__name__} cannot wrap gcpa_jax.Conv; wrap Flax's own Conv")
 
 
