@@ -14,7 +14,6 @@ from sod_jax.imaging.shades import (
     is_grey,
     one_colour_on_black,
 )
-from sod_jax.parallel import parallel_map
 
 
 def read_map(source: Source, white: float = 1) -> np.ndarray:
@@ -50,15 +49,13 @@ def read_map(source: Source, white: float = 1) -> np.ndarray:
 
 def deep_whites(paths: Sequence[Path], measure: Callable[[np.ndarray], float]) -> dict[Path, float]:
     """The full brightness of each file that has more than 8 bits."""
-
-    def white_of(path: Path) -> float | None:
+    whites = {}
+    for path in paths:
         with open_image(path) as opened:
-            if not (isinstance(opened, DeepImage) or has_deep_values(opened)):
-                return None
-            values = opened.read() if isinstance(opened, DeepImage) else np.asarray(opened)
-            return measure(np.atleast_3d(values)[..., 0])
-
-    return {path: x for path, x in zip(paths, parallel_map(white_of, paths), strict=True) if x}
+            if isinstance(opened, DeepImage) or has_deep_values(opened):
+                values = opened.read() if isinstance(opened, DeepImage) else np.asarray(opened)
+                whites[path] = measure(np.atleast_3d(values)[..., 0])
+    return whites
 
 
 def by_suffix(
