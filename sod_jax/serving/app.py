@@ -46,8 +46,7 @@ def create_app(models: Mapping[str, Predictor], limits: Limits) -> FastAPI:
     app = FastAPI(
         title=SOFTWARE,
         version=__version__,
-        docs_url=None,  # FastAPI's own pages about the schema load their scripts from the internet
-        redoc_url=None,
+        docs=None,  # FastAPI's own pages about the schema load their scripts from the internet
         redirect_slashes=False,  # curl would save the empty redirect as the picture
     )
     engine = Engine()
