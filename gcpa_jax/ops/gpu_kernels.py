@@ -1,10 +1,11 @@
 """Convolutions with few channels on one side, reshaped so that they fill a card's tensor cores."""
 
 from collections.abc import Callable, Sequence
-from itertools import product
 
 import jax.numpy as jnp
 from jax import Array, lax
+
+from gcpa_jax.ops.resampling import window_places
 
 
 def kernel_for(
@@ -36,14 +37,10 @@ def in_blocks(x: Array, filters: Array) -> Array:
 
 def by_taps(x: Array, filters: Array) -> Array:
     """Filters (1, 3, 3, I), as a 1x1 filter for each tap, whose outputs are shifted and added."""
-    _, height, width, channels = x.shape
     # Sixteen outputs fill a tile, where nine would not.
-    taps = jnp.pad(filters.reshape(9, 1, 1, channels), ((0, 7), (0, 0), (0, 0), (0, 0)))
-    shares = jnp.pad(_convolve_inside(x, taps), ((0, 0), (1, 1), (1, 1), (0, 0)))
-    shifted = [
-        shares[:, i : i + height, j : j + width, 3 * i + j, None].astype(jnp.float32)
-        for i, j in product(range(3), repeat=2)
-    ]
+    taps = jnp.pad(filters.reshape(9, 1, 1, -1), ((0, 7), (0, 0), (0, 0), (0, 0)))
+    places = window_places(_convolve_inside(x, taps), stride=1)
+    shifted = [shares[..., tap, None].astype(jnp.float32) for tap, shares in enumerate(places)]
     return sum(shifted[1:], shifted[0]).astype(x.dtype)
 
 
