@@ -16,6 +16,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from sod_jax.errors import SodError, first_line
+from sod_jax.models.network import without_sown
 from sod_jax.models.weights import Weights, check_tensors, check_version, checksum
 
 logger = logging.getLogger(__name__)
@@ -128,6 +129,9 @@ def read_checkpoint(path: Path, *, with_optimizer: bool = False) -> Checkpoint:
             <= meta["checksums"].items()
         ):
             raise ValueError("its checksum does not match")
+        # Checkpoints from before version 0.4.7 also hold what a network had sown.
+        for name in trees.keys() & {"variables", "unaveraged"}:
+            trees[name] = without_sown(trees[name])
         weights = Weights.from_description(
             content, trees["variables"], f"{checksums['variables']:08x}"
         )

@@ -150,11 +150,11 @@ def _require_fit(
     network: "Module", weights: "Weights", model: Location
 ) -> tuple["Module", "Weights"]:
     from sod_jax.models import variants
-    from sod_jax.models.network import build_network, variable_shapes, without_sown
+    from sod_jax.models.network import build_network, variable_shapes
     from sod_jax.models.weights import check_tensors, nested_as
 
     shapes = variable_shapes(network, weights.model)
-    weights = replace(weights, variables=nested_as(without_sown(weights.variables), shapes))
+    weights = replace(weights, variables=nested_as(weights.variables, shapes))
     check_tensors(weights.variables, shapes, model)
     signature = weights.signature
     if not weights.variant:

@@ -5,7 +5,7 @@ import math
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -20,7 +20,6 @@ from sod_jax.models.checkpoints import (
     set_aside,
     steps_in,
 )
-from sod_jax.models.network import without_sown
 
 logger = logging.getLogger(__name__)
 
@@ -97,22 +96,11 @@ def find_progress(run: Path) -> Progress:
         )
     if latest is None:
         return Progress()
-    latest = _without_sown(latest)
     best, damaged_best = read_newest_intact(run / BEST, with_optimizer=False)
     if best is None:
         return Progress(latest, damaged=damaged | damaged_best)
     score = best.weights.provenance["validation"]["s_measure"]
     return Progress(latest, best.step, score, damaged | damaged_best)
-
-
-def _without_sown(checkpoint: Checkpoint) -> Checkpoint:
-    """Checkpoints from before version 0.4.7 also hold what a network had sown."""
-    weights, unaveraged = checkpoint.weights, checkpoint.unaveraged
-    return replace(
-        checkpoint,
-        weights=replace(weights, variables=without_sown(weights.variables)),
-        unaveraged=unaveraged and without_sown(unaveraged),
-    )
 
 
 def clear_unfinished(run: Path, progress: Progress) -> None:
